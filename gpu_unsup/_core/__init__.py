@@ -1,0 +1,1 @@
+"""Arrays in and out, devices, row blocks, progress and errors."""

@@ -1,0 +1,29 @@
+"""Progress bars, on standard error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+
+class Advance(Protocol):
+    def __call__(self, **figures: float) -> None:
+        """Count one step, and show `figures` beside the bar."""
+
+
+@contextmanager
+def progress(title: str, total: int, *, shown: bool) -> Iterator[Advance]:
+    """A bar of at most `total` steps. Hidden, it costs nothing, not even an import."""
+    if not shown:
+        yield lambda **figures: None
+        return
+
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=title, total=total) as bar:
+
+        def advance(**figures: float) -> None:
+            bar.set_postfix(figures, refresh=False)
+            bar.update()
+
+        yield advance
+        bar.total = bar.n  # Converging early is finishing, not stalling.

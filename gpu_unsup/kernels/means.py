@@ -1,0 +1,37 @@
+"""The weighted mean of each cluster."""
+
+from typing import Protocol
+
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.bodies import bodies_for
+from gpu_unsup.kernels.rows import Rows
+
+
+class ClusterMeans(Protocol):
+    def update(self, labels: Array) -> tuple[Array, Array, Array]:
+        """Average the rows by `labels`, an int32 array of shape (n,) with values in [0, k).
+
+        Returns
+        -------
+        means : float64 array of shape (k, d)
+            New on each call. Finite but meaningless for a cluster without weight.
+        weights : float64 array of shape (k,)
+            Exactly 0 for a cluster that has no row of positive weight. New on each call.
+        n_moved : float64 array of shape (1,)
+            Rows, of any weight, whose label differs from the last call's; n on the first call.
+
+        Notes
+        -----
+        A body may revisit only the rows that moved, but history must not show. Dense means are
+        right to a few float64 roundings of their own value plus 1e-10 (float32 rows: 1e-6) of the
+        cluster's own extent, whatever the data's offset, and whatever far outliers or huge
+        weights lie elsewhere or passed through earlier. A cluster of equal dense rows has exactly
+        that mean. CSR means are plain float64 sums, divided.
+        """
+
+
+def cluster_means(rows: Rows, n_clusters: int) -> ClusterMeans:
+    """Prepare to average `rows` under a sequence of labellings."""
+    bodies = bodies_for(rows.device)
+    body = bodies.CsrClusterMeans if rows.is_sparse else bodies.ClusterMeans
+    return body(rows, n_clusters)

@@ -1,0 +1,57 @@
+"""Checked rows on a device: what every primitive takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr, Matrix
+from gpu_unsup.kernels.bodies import bodies_for
+
+# Squares of values in these ranges, and sums of them, neither overflow nor vanish.
+FLOAT32_RANGE = (1e-9, 1e15)
+FLOAT64_RANGE = (1e-100, 1e100)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """At least one row and one column of finite values.
+
+    Attributes
+    ----------
+    values : dense array or Csr, float32 or float64
+        Never written to. A dense array is aligned only to its dtype: it may be the caller's slice.
+    device : Device
+    magnitude : float
+        At least the largest absolute value, here and in any centres that these rows will meet.
+        Zero, or within the dtype's range above. Far outliers can make it 1e20 times the usual row.
+    weights : float64 array of shape (n,), or None for all ones
+        Between 0 and 1e60.
+    """
+
+    values: Matrix
+    device: Device
+    magnitude: float
+    weights: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.values, Csr)
+
+    def unweighted(self) -> "Rows":
+        return replace(self, weights=None)
+
+
+def largest_magnitude(values: Array, device: Device) -> float:
+    """The largest absolute value in a float array of any shape, in one pass with no temporary.
+
+    It is 0 for an empty array, and NaN or infinity if any value is. The host waits for it.
+    """
+    return bodies_for(device).largest_magnitude(values, device)
