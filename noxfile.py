@@ -1,0 +1,96 @@
+"""The project's checks. `nox -l` lists them; arguments after `--` go to the session's tool."""
+
+import os
+import shutil
+import sysconfig
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["lint", "tests", "docs", "install"]
+nox.options.default_venv_backend = "venv"
+nox.options.reuse_venv = "yes"
+
+ROOT = Path(__file__).parent
+PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+
+
+def groups(*names: str) -> list[str]:
+    """The requirements in these dependency groups, which pip before 25.1 cannot read itself."""
+    return list(nox.project.dependency_groups(PYPROJECT, *names))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, types and the direction of imports."""
+    session.install("-e", ".[cli]", *groups("lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests, which need no GPU."""
+    session.install("-e", ".[cli]", *groups("test", "cuda-compiler"))
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(name="compile")
+def compile_cuda(session: nox.Session) -> None:
+    """Compile every CUDA instantiation for every supported architecture, without a GPU."""
+    session.install("-e", ".", *groups("test", "cuda-compiler"))
+    everything = {"GPU_UNSUP_COMPILE_ALL": "1", "GPU_UNSUP_REQUIRE_CUDA_CHECKS": "1"}
+    session.run("pytest", "tests/kernels/cuda", "-k", "compile", *session.posargs, env=everything)
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """Test and time a real GPU. GPU_UNSUP_EXTRA=cuda12 suits a driver older than CUDA 13."""
+    # The CUDA libraries are a large download, wasted on a machine with no driver.
+    if shutil.which("nvidia-smi") is None:
+        session.error("No NVIDIA driver was found (nvidia-smi is not on the PATH).")
+    session.install("-e", f".[cli,{os.environ.get('GPU_UNSUP_EXTRA', 'cuda13')}]", *groups("test"))
+    session.run("python", "bench/gpu.py", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the CPU path beside its peers."""
+    session.install("-e", ".", *groups("bench"))
+    session.run("pytest", "bench", "--benchmark-autosave", *session.posargs)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual into site/; a broken link fails it."""
+    session.install(*groups("docs"))
+    session.run("mkdocs", "build", "--strict")
+
+
+@nox.session(reuse_venv=False)
+@nox.parametrize("source", ["wheel", "git"], ids=["wheel", "git"])
+def install(session: nox.Session, source: str) -> None:
+    """Install without extras and run the demo outside the checkout. `git` takes the last commit."""
+    with TemporaryDirectory() as elsewhere:
+        if source == "wheel":
+            session.run("python", "-m", "pip", "wheel", "-q", "--no-deps", "-w", elsewhere, ".")
+            session.install(*Path(elsewhere).glob("*.whl"))
+        else:
+            session.install(f"git+{ROOT.as_uri()}")
+        with session.chdir(elsewhere):
+            session.run("gpu-unsup", "demo", env={"PYTHONPATH": None})
+
+    environment = {"base": session.virtualenv.location}
+    site_packages = Path(sysconfig.get_path("purelib", "venv", environment))
+    for pattern in ("*.cu", "*.cuh", "py.typed"):
+        expected = package_files(ROOT, pattern)
+        if not expected or package_files(site_packages, pattern) != expected:
+            session.error(f"The installed {pattern} files are not the checkout's.")
+
+
+def package_files(parent: Path, pattern: str) -> set[Path]:
+    return {path.relative_to(parent) for path in (parent / "gpu_unsup").rglob(pattern)}
