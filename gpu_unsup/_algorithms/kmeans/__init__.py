@@ -1,0 +1,1 @@
+"""k-means: starts, Lloyd iterations and mini-batch updates."""

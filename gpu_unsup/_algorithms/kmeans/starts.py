@@ -1,0 +1,73 @@
+"""Starting centres, drawn from the same random stream as scikit-learn's."""
+
+import math
+
+import numpy as np
+
+from gpu_unsup._core.device import Array
+from gpu_unsup._core.progress import progress
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.seeding import seed_search
+
+
+class RowSampler:
+    """`RandomState.choice` by weight, with replacement, without its O(n) work on every call."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._running = np.cumsum(_probabilities(rows))
+        self._running /= self._running[-1]
+
+    def draw(self, random_state: np.random.RandomState, size: int) -> np.ndarray:
+        return self._running.searchsorted(random_state.random_sample(size), side="right")
+
+
+def _probabilities(rows: Rows) -> np.ndarray:
+    if rows.weights is None:
+        return np.full(rows.shape[0], 1 / rows.shape[0])
+    weights = rows.device.read(rows.weights)
+    return weights / weights.sum()
+
+
+def random_rows(rows: Rows, n_clusters: int, random_state: np.random.RandomState) -> Array:
+    """The numbers of `n_clusters` different rows, drawn by weight."""
+    probabilities = _probabilities(rows)
+    if (n_weighted := np.count_nonzero(probabilities)) < n_clusters:
+        raise ValueError(
+            f"init='random' needs n_clusters={n_clusters} rows of non-zero sample_weight, and "
+            f"found {n_weighted}. Ask for fewer clusters, or use init='k-means++'."
+        )
+    chosen = random_state.choice(rows.shape[0], n_clusters, replace=False, p=probabilities)
+    return rows.device.put(chosen.astype(np.int64))
+
+
+def greedy_kmeans_plusplus(
+    rows: Rows,
+    n_clusters: int,
+    random_state: np.random.RandomState,
+    *,
+    n_trials: int | None = None,
+    verbose: bool = False,
+) -> Array:
+    """The numbers of the seed rows: each is the best of `n_trials` rows drawn by their cost.
+
+    All draws are made up front, so the host never waits for a round.
+    """
+    device, xp = rows.device, rows.device.xp
+    if n_trials is None:
+        n_trials = 2 + int(math.log(n_clusters))
+    if rows.weights is None:
+        first = int(random_state.random_sample() * rows.shape[0])
+    else:
+        first = int(RowSampler(rows).draw(random_state, 1)[0])
+    draws = device.put(random_state.uniform(size=(n_clusters - 1, n_trials)))
+
+    seeds = device.full(n_clusters, first, xp.int64)
+    search = seed_search(rows, first, n_clusters, n_trials)
+    with progress("k-means++", n_clusters - 1, shown=verbose) as advance:
+        for seed in range(1, n_clusters):
+            candidates = search.sample(draws[seed - 1, :])
+            best = xp.argmax(search.gains(candidates), keepdims=True)
+            search.accept(best)
+            seeds[seed : seed + 1] = xp.take(candidates, best)
+            advance()
+    return seeds

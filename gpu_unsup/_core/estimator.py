@@ -1,0 +1,47 @@
+"""What every estimator shares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpu_unsup._core.intake import Table, take_in, to_host
+from gpu_unsup._core.parameters import Rules, check_parameters
+
+
+class Estimator(BaseEstimator):
+    _rules: ClassVar[Rules]
+
+    @contextmanager
+    def _fitting(self, X: Any, *, continues: bool = False) -> Iterator[Table]:
+        """Check the parameters and take `X` in. An error or Ctrl-C restores the earlier fit.
+
+        For that to hold, a fit must replace attributes and never change one in place.
+        """
+        before = dict(vars(self))
+        try:
+            check_parameters(type(self).__name__, before, self._rules)
+            if not continues:
+                for name in before:
+                    if name.endswith("_"):
+                        delattr(self, name)
+            table = take_in(X)
+            validate_data(self, X, skip_check_array=True, reset=not continues)
+            yield table
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _take_in_new(self, X: Any) -> Table:
+        """Take in rows for a fitted model, which must have the columns that it was fitted on."""
+        check_is_fitted(self)
+        table = take_in(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return table
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A model fitted on a GPU must load where there is none.
+        return {name: to_host(value) for name, value in super().__getstate__().items()}

@@ -1,0 +1,184 @@
+"""The one intake of arrays. It converts and checks shapes, and never writes to what it is given."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import check_array
+
+from gpu_unsup._core import cuda
+from gpu_unsup._core.device import CPU, Device
+from gpu_unsup._core.matrix import Csr, Matrix
+from gpu_unsup._core.output import NUMPY, Recipient, recipient_for
+
+_FLOATS = (np.float64, np.float32)  # Other dtypes become the first, as in scikit-learn.
+_MOST_ROWS_OR_COLUMNS = 2**31 - 1
+_LARGEST_WEIGHT = 1e60
+
+
+class Table(NamedTuple):
+    """A non-empty float matrix, still where its owner keeps it. Its values are not yet checked."""
+
+    values: Matrix
+    device: Device
+    recipient: Recipient
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float32 if self.values.dtype == self.device.xp.float32 else np.float64)
+
+
+def take_in(X: Any, name: str = "X") -> Table:
+    """Accept an array of any library, a frame, a sparse matrix or nested lists."""
+    if type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size:
+        table = Table(np.require(X, requirements="CA"), CPU, NUMPY)
+    elif scipy.sparse.issparse(X):
+        table = Table(_host_csr(X, name), CPU, NUMPY)
+    elif on_gpu := cuda.sparse_gpu_matrix(X):
+        _check_shape(on_gpu[0].shape, name)
+        table = Table(*on_gpu, recipient_for(on_gpu[0].data))
+    elif gpu := cuda.gpu_holding(X):
+        table = Table(_gpu_dense(X, gpu, name), gpu, recipient_for(X))
+    else:
+        table = Table(np.require(_host_dense(X, name), requirements="CA"), CPU, recipient_for(X))
+    if max(table.shape) > _MOST_ROWS_OR_COLUMNS:
+        raise ValueError(
+            f"{name} has shape {table.shape}; the limit is {_MOST_ROWS_OR_COLUMNS:,} rows and as "
+            "many columns. Fit on a sample, or in parts with partial_fit."
+        )
+    return table
+
+
+def take_in_small(X: Any, name: str) -> np.ndarray:
+    """A matrix such as a set of centres, as a finite, dense float64 array on the host."""
+    values, device, _ = take_in(X.toarray() if hasattr(X, "toarray") else X, name)
+    host = device.read(values).astype(np.float64)
+    if not np.isfinite(host).all():
+        raise ValueError(f"{name} contains NaN or infinity. Every value must be a finite number.")
+    return host
+
+
+def take_in_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """`sample_weight` as float64 on the host, or None for all ones."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n_rows, float(sample_weight))
+    weights = check_array(
+        to_host(sample_weight),
+        ensure_2d=False,
+        dtype=np.float64,
+        order="C",
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, expected ({n_rows},): one weight per row."
+        )
+    if weights.min() < 0 or weights.max() > _LARGEST_WEIGHT:
+        row = int(np.flatnonzero((weights < 0) | (weights > _LARGEST_WEIGHT))[0])
+        raise ValueError(
+            f"sample_weight is {weights[row]:g} in row {row}. Weights must be non-negative and at "
+            f"most {_LARGEST_WEIGHT:g}."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")
+    return weights
+
+
+def to_host(array: Any) -> Any:
+    """A NumPy copy of a GPU array; anything else as it is."""
+    gpu = cuda.gpu_holding(array)
+    return gpu.read(gpu.adopt(array)) if gpu else array
+
+
+def _check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array for {name}, got {len(shape)}D with shape {shape}. Reshape your "
+            "data to (rows, columns): reshape(-1, 1) for one column, reshape(1, -1) for one row."
+        )
+    if 0 in shape:
+        what = "sample" if shape[0] == 0 else "feature"
+        raise ValueError(
+            f"{name} is empty: found 0 {what}(s) (shape={shape}) while a minimum of 1 is required. "
+            "Check the step that loaded or filtered it."
+        )
+
+
+def _gpu_dense(X: Any, gpu: Device, name: str) -> Matrix:
+    _check_shape(tuple(X.shape), name)
+    with gpu.active():
+        xp, values = gpu.xp, gpu.adopt(X)
+        if xp.isdtype(values.dtype, "complex floating"):
+            raise ValueError(f"Complex data not supported. Give {name} real columns.")
+        return values if values.dtype == xp.float32 else xp.astype(values, xp.float64, copy=False)
+
+
+def _host_csr(X: Any, name: str) -> Csr:
+    _check_shape(X.shape, name)
+    matrix = X
+    if X.format != "csr" or X.dtype not in _FLOATS:
+        matrix = check_array(X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Csr(
+        np.require(matrix.data[: matrix.nnz], requirements="CA"),
+        np.require(matrix.indices[: matrix.nnz], np.int32, "CA"),
+        np.require(matrix.indptr, np.int64, "CA"),
+        matrix.shape,
+    )
+
+
+def _host_dense(X: Any, name: str) -> np.ndarray:
+    if np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked (missing) values. Drop those rows or impute them.")
+    if hasattr(X, "shape"):
+        _check_shape(tuple(X.shape), name)
+    try:
+        values = check_array(
+            X,
+            dtype=_FLOATS,
+            order="C",
+            ensure_all_finite=False,
+            ensure_2d=False,
+            allow_nd=True,
+            ensure_min_samples=0,
+            ensure_min_features=0,
+        )
+    except (TypeError, ValueError) as error:
+        if message := _first_non_number(X, name):
+            raise ValueError(message) from error
+        raise
+    _check_shape(values.shape, name)
+    return values
+
+
+def _first_non_number(X: Any, name: str) -> str | None:
+    """Name the text or missing value that stopped a conversion, if that is what did."""
+    is_frame = hasattr(X, "columns")
+    table = X if is_frame or isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
+    if len(table.shape) != 2:
+        return None
+    for position in range(table.shape[1]):
+        column = np.asarray(getattr(table, "iloc", table)[:, position])
+        for row, value in enumerate(column if column.dtype.kind in "OSUT" else ()):
+            try:
+                float(value)
+            except (TypeError, ValueError):
+                where = f"row {row}, column {table.columns[position] if is_frame else position!r}"
+                if isinstance(value, str | bytes):
+                    return (
+                        f"{name} has text in {where}: could not convert string to float: "
+                        f"{str(value)[:40]!r}. Drop that column or encode it as numbers."
+                    )
+                if value is None or str(value) in ("<NA>", "NaT"):
+                    return f"{name} has a missing value in {where}. Drop that row or impute it."
+                return None
+    return None

@@ -1,0 +1,44 @@
+"""The one output of arrays: results go back in the input's own library, on its device."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from array_api_compat import array_namespace, is_array_api_obj
+from array_api_compat import device as device_of
+from scipy.sparse import csr_matrix
+
+from gpu_unsup._core import cuda
+from gpu_unsup._core.device import CPU, Array, Device
+from gpu_unsup._core.matrix import Csr, Matrix, map_arrays
+
+
+class Recipient(NamedTuple):
+    """An array library, and where in it the caller's data lies."""
+
+    xp: Any
+    handle: Any
+    device: Device
+
+    def deliver(self, array: Array, source: Device, dtype: np.dtype | None = None) -> Any:
+        """Hand over `array`, which lies on `source`, as `dtype`."""
+        if dtype is not None:
+            array = source.xp.astype(array, getattr(source.xp, dtype.name), copy=False)
+        if source is self.device and source is not CPU:
+            return array if self.xp is source.xp else self.xp.from_dlpack(array)
+        return self.xp.asarray(source.read(array), device=self.handle)
+
+    def deliver_matrix(self, matrix: Matrix, source: Device) -> Any:
+        """A copy of rows, for a user's callback. Sparse ones come as a SciPy matrix."""
+        if isinstance(matrix, Csr):
+            return csr_matrix(map_arrays(source.read, matrix)[:3], matrix.shape, copy=True)
+        return self.deliver(source.xp.asarray(matrix, copy=True), source)
+
+
+NUMPY = Recipient(np, "cpu", CPU)
+
+
+def recipient_for(X: Any) -> Recipient:
+    """NumPy for everything but the arrays of libraries that exchange memory through DLPack."""
+    if isinstance(X, np.ndarray) or not (is_array_api_obj(X) and hasattr(X, "__dlpack__")):
+        return NUMPY
+    return Recipient(array_namespace(X), device_of(X), cuda.gpu_holding(X) or CPU)

@@ -1,0 +1,226 @@
+"""The MiniBatchKMeans estimator."""
+
+import math
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpu_unsup._algorithms.kmeans.minibatch import (
+    MiniBatchState,
+    StepOptions,
+    minibatch_kmeans,
+    minibatch_step,
+    sample_rows,
+)
+from gpu_unsup._algorithms.kmeans.objective import (
+    absolute_tolerance,
+    as_reported,
+    inertia_of,
+    label_rows,
+)
+from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.device import Array
+from gpu_unsup._core.intake import Table, take_in_small
+from gpu_unsup.cluster._base_kmeans import BaseKMeans
+from gpu_unsup.kernels.placing import within_range
+from gpu_unsup.kernels.rows import Rows
+
+
+class MiniBatchKMeans(BaseKMeans):
+    """k-means from small random batches: quicker than `KMeans`, with a little more inertia.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : "k-means++", "random", array of shape (n_clusters, n_features) or callable
+    max_iter : int, default=100
+        Passes over the data, at most.
+    batch_size : int, default=1024
+    verbose : int, default=0
+        Show progress bars on standard error.
+    compute_labels : bool, default=True
+        Label all rows after a fit. Otherwise there is no `labels_`, and `inertia_` is estimated.
+    random_state : int, RandomState or None, default=None
+    tol : float, default=0.0
+        Stop when a step moves the centres by at most `tol` times the columns' mean variance,
+        squared and in total; 0 turns this off.
+    max_no_improvement : int or None, default=10
+        Stop after this many steps that do not lower the smoothed inertia; None turns this off.
+    init_size : int, default=None
+        Rows sampled for each start; None means ``3 * batch_size``.
+    n_init : "auto" or int, default="auto"
+        Starts to compare; only the best is run. "auto" is 3 for "random" and callables, else 1.
+    reassignment_ratio : float, default=0.01
+        Centres with less than this share of the heaviest one's weight move to random rows.
+    device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
+        None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, n_features)
+    labels_ : int32 array of shape (n_samples,)
+    inertia_ : float
+    n_iter_ : int
+        Passes over the data that were begun.
+    n_steps_ : int
+        Batches processed.
+    device_ : str
+        Where the last fit ran: "cpu" or "cuda:N".
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only when `X` has string column names.
+    """
+
+    _rules: ClassVar[allow.Rules] = {
+        **BaseKMeans._rules,
+        "batch_size": (allow.integer(1),),
+        "compute_labels": (allow.BOOLEAN,),
+        "max_no_improvement": (allow.integer(0), allow.NONE),
+        "init_size": (allow.integer(1), allow.NONE),
+        "reassignment_ratio": (allow.real(0),),
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        device: str | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of a dense array, a frame or a sparse matrix; `y` is ignored."""
+        with self._fitting(X) as table:
+            n_rows, n_starts = table.shape[0], self._count_starts(default=3)
+            options = self._options(n_rows, check_random_state(self.random_state))
+            with self._starting(table, sample_weight, passes=2) as (rows, given):
+                rows, start = self._best_start(table, rows, given, options, n_starts)
+                state, self.n_steps_, mean_cost = minibatch_kmeans(
+                    rows,
+                    start,
+                    options,
+                    max_steps=self.max_iter * n_rows // options.batch_size,
+                    tol=absolute_tolerance(rows, self.tol),
+                    patience=self.max_no_improvement,
+                    verbose=bool(self.verbose),
+                )
+                self.n_iter_ = math.ceil(self.n_steps_ * options.batch_size / n_rows)
+                self._store(table, rows, state, options.batch_size, None)
+                if not self.compute_labels:
+                    weight = (
+                        n_rows if rows.weights is None else rows.device.read(rows.weights).sum()
+                    )
+                    self.inertia_ = float(mean_cost * weight)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Update the centres from one batch. The first batch also supplies the start."""
+        continues = hasattr(self, "cluster_centers_")
+        with self._fitting(X, continues=continues) as table:
+            if continues:
+                state = self._resumed_state()
+                stream = self._stream or check_random_state(self.random_state)
+                options = StepOptions(self._batch_size, self.reassignment_ratio, stream)
+                with self._meeting_centers(table, sample_weight, state.centers) as (rows, centers):
+                    self._step(table, rows, state._replace(centers=centers), options)
+            else:
+                options = self._options(table.shape[0], check_random_state(self.random_state))
+                with self._starting(table, sample_weight, passes=2) as (rows, given):
+                    size = self._init_size(table.shape[0], options)
+                    rows, start = self._sampled_start(table, rows, given, options, size)
+                    self._step(
+                        table, rows, MiniBatchState(start, np.zeros(start.shape[0])), options
+                    )
+            self.n_steps_ = getattr(self, "n_steps_", 0) + 1
+        return self
+
+    def _options(self, n_rows: int, random_state: np.random.RandomState) -> StepOptions:
+        return StepOptions(min(self.batch_size, n_rows), self.reassignment_ratio, random_state)
+
+    def _init_size(self, n_rows: int, options: StepOptions) -> int:
+        size = 3 * options.batch_size if self.init_size is None else self.init_size
+        if size < self.n_clusters:
+            if self.init_size is not None:
+                warnings.warn(
+                    f"init_size={size} should be larger than n_clusters={self.n_clusters}. "
+                    "Setting it to min(3*n_clusters, n_samples)",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+            size = 3 * self.n_clusters
+        return min(size, n_rows)
+
+    def _sampled_start(
+        self, table: Table, rows: Rows, given: np.ndarray | None, options: StepOptions, size: int
+    ) -> tuple[Rows, Array]:
+        sample = sample_rows(rows, size, options.random_state) if size < rows.shape[0] else rows
+        _, start = self._draw_start(table, sample, given, options.random_state)
+        return within_range(rows, rows.device.read(start)), start
+
+    def _best_start(
+        self, table: Table, rows: Rows, given: np.ndarray | None, options: StepOptions, count: int
+    ) -> tuple[Rows, Array]:
+        """The start with the least inertia on one sample of the rows."""
+        size = self._init_size(rows.shape[0], options)
+        held_out = sample_rows(rows, size, options.random_state)
+
+        def cost(start: tuple[Rows, Array]) -> float:
+            judges = within_range(held_out, rows.device.read(start[1]))
+            return inertia_of(judges, start[1], label_rows(judges, start[1]))
+
+        starts = (self._sampled_start(table, rows, given, options, size) for _ in range(count))
+        return min(starts, key=cost) if count > 1 else next(starts)
+
+    def _resumed_state(self) -> MiniBatchState:
+        centers = take_in_small(self.cluster_centers_, "cluster_centers_")
+        unrounded = self._state.centers
+        # In float32, late steps would be too small to register. Edited centres are respected.
+        if np.array_equal(unrounded.astype(np.float32), centers):
+            return self._state
+        return self._state._replace(centers=centers)
+
+    def _step(self, table: Table, rows: Rows, state: MiniBatchState, options: StepOptions) -> None:
+        state = minibatch_step(rows, label_rows(rows, state.centers), state, options)
+        self._store(table, rows, state, options.batch_size, options.random_state)
+
+    def _store(
+        self,
+        table: Table,
+        rows: Rows,
+        state: MiniBatchState,
+        batch_size: int,
+        stream: np.random.RandomState | None,
+    ) -> None:
+        self._state = state._replace(centers=rows.device.read(state.centers))
+        self._batch_size, self._stream = batch_size, stream
+        centers = as_reported(rows, state.centers, table.dtype.name)
+        self._store_centers(table, rows, centers)
+        if self.compute_labels:
+            labels = label_rows(rows, centers)
+            self.inertia_ = inertia_of(rows, centers, labels)
+            self.labels_ = table.recipient.deliver(labels, rows.device)

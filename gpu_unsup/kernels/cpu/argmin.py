@@ -1,0 +1,216 @@
+"""The argmin fused into the tiling: screen in float32, then settle close calls in float64.
+
+Rows come in chunks. A chunk's `bounds` has a column for each row, in the screen's units:
+`bounds[g]` is at most the distance to any centre of group g other than the row's own, and
+`bounds[-1]` is at least the distance to its own. A label is proven once all the former exceed the
+latter. One task owns each chunk's labels and bounds.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
+from gpu_unsup.kernels.cpu.panels import pack, pad_list
+from gpu_unsup.kernels.cpu.screen import Screen
+from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, expanded_tile
+from gpu_unsup.kernels.cpu.vectors import (
+    Vector,
+    append_lanes,
+    gather,
+    lane_numbers,
+    lanes_of,
+    load,
+    maximum,
+    minimum,
+    reinterpret,
+    scatter,
+    select,
+    splat,
+    sqrt,
+    store,
+)
+
+_INFINITY_BITS = 0x7F800000
+_POINT_BITS = 7  # A score's lowest bits say which point of its tile it belongs to.
+
+# Bounds are rounded outwards by more than float32 can round them back.
+OUTWARDS = 2.0**-21
+SMALLEST_BOUND = 2.0**-100
+
+
+class Scratch(NamedTuple):
+    """One thread's working arrays."""
+
+    panel: np.ndarray
+    listed: np.ndarray
+
+
+@inlined
+def two_nearest(
+    panel: np.ndarray, norms: Vector, screen: Screen, group: int
+) -> tuple[Vector, Vector, Vector]:
+    """Each row's lowest and second-lowest score in a group, and the slot of the lowest.
+
+    Scores are compared as integers, which more execution units handle. That misorders only
+    negative scores among themselves, and two of those make a close call anyway.
+    """
+    best = second = best_tile = splat(_INFINITY_BITS, screen.center_in)
+    first = group * screen.group_size
+    stop = min(first + screen.group_size, screen.points.shape[0])
+    half_norms = norms * 0.5
+    while first < stop:
+        if screen.direct:
+            tile = direct_tile(panel, screen.points, first)
+        else:
+            tile = expanded_tile(panel, screen.points, first, half_norms, screen.half_norms)
+        before = best
+        for point in range(TILE):
+            score = (reinterpret(tile[point]) & ~_POINT_BITS) | point
+            second = minimum(second, maximum(best, score))
+            best = minimum(best, score)
+        best_tile = select(best < before, first, best_tile)
+        first += TILE
+    return reinterpret(best), reinterpret(second), best_tile + (best & _POINT_BITS)
+
+
+@inlined
+def at_least(score: Vector, norms: Vector, screen: Screen) -> Vector:
+    """A lower bound on the distance behind a score."""
+    slack = norms * screen.slack_per_norm + screen.slack_floor
+    return sqrt(maximum(score - slack, 0) * screen.shrink)
+
+
+@inlined
+def _at_most(score: Vector, norms: Vector, screen: Screen) -> Vector:
+    slack = norms * screen.slack_per_norm + screen.slack_floor
+    return sqrt((maximum(score, 0) + slack) * screen.grow)
+
+
+@inlined
+def list_unproven(bounds: np.ndarray, first_group: int, stop_group: int, out: np.ndarray) -> int:
+    """List the rows for which one of these groups may hold a centre as near as their own."""
+    n_groups, width = bounds.shape[0] - 1, bounds.shape[1]
+    count = row = 0
+    while row < width:
+        lowest = load(bounds, first_group * width + row, bounds)
+        for group in range(first_group + 1, stop_group):
+            lowest = minimum(lowest, load(bounds, group * width + row, bounds))
+        count = append_lanes(
+            out, count, lowest <= load(bounds, n_groups * width + row, bounds), row
+        )
+        row += lanes_of(bounds)
+    pad_list(out, count)
+    return count
+
+
+@helper
+def screen_listed(
+    X: np.ndarray,
+    start: int,
+    count: int,
+    screen: Screen,
+    labels: np.ndarray,
+    bounds: np.ndarray,
+    scratch: Scratch,
+) -> None:
+    """Give the listed rows the label and bounds that the screen finds among all centres."""
+    n_groups, width = bounds.shape[0] - 1, bounds.shape[1]
+    panel, listed = scratch
+    position = 0
+    while position < count:
+        norms = pack(X, start, listed, position, screen.scale, screen.offset, panel)
+        rows = load(listed, position, panel)
+        best = rival = splat(math.inf, panel)  # The rival is the runner-up in the best's group.
+        best_slot = best_group = splat(0, listed)
+        for group in range(n_groups):
+            score, second, slot = two_nearest(panel, norms, screen, group)
+            if n_groups > 1:
+                scatter(bounds, group * width, rows, at_least(score, norms, screen))
+            better = score < best
+            best, rival = select(better, score, best), select(better, second, rival)
+            best_slot, best_group = (
+                select(better, slot, best_slot),
+                select(better, group, best_group),
+            )
+        scatter(bounds, 0, best_group * width + rows, at_least(rival, norms, screen))
+        scatter(bounds, n_groups * width, rows, _at_most(best, norms, screen))
+        scatter(labels, start, rows, gather(screen.center_in, 0, best_slot))
+        position += lanes_of(panel)
+
+
+@inlined
+def rounded_up(sq_distance: float, screen: Screen) -> float:
+    return math.sqrt(sq_distance) * screen.scale * (1 + OUTWARDS) + SMALLEST_BOUND
+
+
+@helper
+def settle(
+    X: np.ndarray,
+    start: int,
+    screen: Screen,
+    labels: np.ndarray,
+    bounds: np.ndarray,
+    listed: np.ndarray,
+) -> int:
+    """Decide each unproven row in float64, among the groups still open. Returns their number."""
+    n_groups, n_centers = bounds.shape[0] - 1, screen.centers.shape[0]
+    inwards = screen.scale * (1 - OUTWARDS)
+    count = list_unproven(bounds, 0, n_groups, listed)
+    for position in range(count):
+        row = listed[position]
+        label = labels[start + row]
+        nearest = exact_sq_distance(X, start + row, screen.centers, label)
+        upper = rounded_up(nearest, screen)
+        for group in range(n_groups):
+            if bounds[group, row] > upper:
+                continue
+            bounds[group, row] = math.inf
+            first = group * screen.group_size
+            for slot in range(first, min(first + screen.group_size, n_centers)):
+                other = screen.center_in[slot]
+                if other == label:
+                    continue
+                distance = exact_sq_distance(X, start + row, screen.centers, other)
+                if distance < nearest or (distance == nearest and other < label):
+                    label, other, nearest, distance = other, label, distance, nearest
+                    upper = rounded_up(nearest, screen)
+                home = screen.group_of[other]
+                lower = math.sqrt(distance) * inwards - SMALLEST_BOUND
+                if lower < bounds[home, row]:
+                    bounds[home, row] = lower
+        labels[start + row] = label
+        bounds[n_groups, row] = upper
+    return count
+
+
+@kernel
+def label_afresh(
+    X: np.ndarray,
+    start: int,
+    stop: int,
+    screen: Screen,
+    labels: np.ndarray,
+    all_bounds: np.ndarray,
+    scratch: Scratch,
+) -> int:
+    """Label rows from nothing, and return how many were close calls.
+
+    `all_bounds` has an entry for each chunk, or just one, which then serves as scratch.
+    """
+    width, listed = all_bounds.shape[2], scratch.listed
+    n_close = 0
+    while start < stop:
+        bounds = all_bounds[min(start // width, all_bounds.shape[0] - 1)]
+        count = min(width, stop - start)
+        row = 0
+        while row < width:
+            store(listed, row, minimum(lane_numbers(listed) + row, count - 1))
+            # Columns past the last row keep this, and so are never listed.
+            store(bounds, bounds.size - width + row, splat(-math.inf, bounds))
+            row += lanes_of(listed)
+        screen_listed(X, start, count, screen, labels, bounds, scratch)
+        n_close += settle(X, start, screen, labels, bounds, listed)
+        start += width
+    return n_close

@@ -1,0 +1,89 @@
+"""The CPU bodies for CSR rows."""
+
+import numpy as np
+
+from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.device import Device
+from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
+from gpu_unsup.kernels.cpu.pool import for_each, split_rows, thread_count
+from gpu_unsup.kernels.cpu.vectors import item
+from gpu_unsup.kernels.rows import Rows
+
+_LEAST_VALUES_PER_THREAD = 2**17
+
+
+@kernel
+def _product(matrix: Csr, start: int, dense: np.ndarray, out: np.ndarray) -> None:
+    for position in range(out.shape[0]):
+        result = out[position]
+        for entry in range(matrix.indptr[start + position], matrix.indptr[start + position + 1]):
+            value, line = item(matrix.data, entry), dense[item(matrix.indices, entry)]
+            for column in range(result.shape[0]):
+                result[column] += value * line[column]
+
+
+def csr_product(
+    matrix: Csr, start: int, stop: int, dense: np.ndarray, device: Device
+) -> np.ndarray:
+    matrix, dense = map_arrays(frozen, matrix), frozen(dense)
+    out = np.zeros((stop - start, dense.shape[1]))
+    cycles = (1 + len(matrix.data) / matrix.shape[0]) * (8 + dense.shape[1])
+    ranges = split_rows(stop - start, cycles)
+    for_each(lambda low, high: _product(matrix, start + low, dense, out[low:high]), ranges)
+    return out
+
+
+@kernel
+def _add_rows(
+    matrix: Csr,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    first_target: int,
+    stop_target: int,
+    out: np.ndarray,
+) -> None:
+    """Add each of `rows` to its line of `out`, for the lines in the given range."""
+    for position in range(rows.shape[0]):
+        row, target = rows[position], targets[position]
+        if first_target <= target < stop_target:
+            weight = weights[row] if weights.shape[0] else 1.0
+            for entry in range(matrix.indptr[row], matrix.indptr[row + 1]):
+                out[target, item(matrix.indices, entry)] += weight * item(matrix.data, entry)
+
+
+def _sum_rows(
+    matrix: Csr, weights: np.ndarray | None, rows: np.ndarray, targets: np.ndarray, n_targets: int
+) -> np.ndarray:
+    out = np.zeros((n_targets, matrix.shape[1]))
+    n_values = len(rows) * len(matrix.data) // matrix.shape[0]
+    n_threads = min(1 + n_values // _LEAST_VALUES_PER_THREAD, thread_count())
+    arguments = (
+        map_arrays(frozen, matrix),
+        weights_argument(weights),
+        frozen(rows),
+        frozen(targets),
+    )
+    spans = row_blocks(n_targets, -(-n_targets // n_threads))
+    for_each(lambda *span: _add_rows(*arguments, *span, out), spans)
+    return out
+
+
+def csr_dense_rows(matrix: Csr, indices: np.ndarray, device: Device) -> np.ndarray:
+    return _sum_rows(matrix, None, indices, np.arange(len(indices), dtype=np.int32), len(indices))
+
+
+class CsrClusterMeans:
+    def __init__(self, rows: Rows, n_clusters: int) -> None:
+        self._rows, self._n_clusters = rows, n_clusters
+        self._labels = np.full(rows.shape[0], -1, np.int32)
+
+    def update(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, k = self._rows, self._n_clusters
+        n_moved = np.count_nonzero(labels != self._labels)
+        self._labels[:] = labels
+        weights = np.bincount(labels, rows.weights, minlength=k).astype(np.float64)
+        means = _sum_rows(rows.values, rows.weights, np.arange(len(labels)), labels, k)
+        means /= np.where(weights > 0, weights, 1.0)[:, None]
+        return means, weights, np.array([n_moved], dtype=np.float64)

@@ -1,0 +1,83 @@
+"""From a table that was taken in to checked rows on the device that will work on them."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.device import Device, move
+from gpu_unsup._core.intake import Table
+from gpu_unsup._core.matrix import Csr, Matrix, map_arrays, stored_values
+from gpu_unsup._core.placement import choose_device
+from gpu_unsup.kernels import selfcheck
+from gpu_unsup.kernels.rows import FLOAT32_RANGE, FLOAT64_RANGE, Rows, largest_magnitude
+
+
+@contextmanager
+def placed(
+    table: Table,
+    option: str | None,
+    *,
+    operations_per_value: float,
+    weights: np.ndarray | None = None,
+    centers: np.ndarray | None = None,
+) -> Iterator[Rows]:
+    """Choose a device, move the rows there and check their values; the device stays current.
+
+    `centers` are any host centres that the rows will meet and that were not made from them.
+    """
+    n_values = math.prod(stored_values(table.values).shape)
+    layout = "csr" if isinstance(table.values, Csr) else table.dtype.name
+    device = choose_device(
+        option,
+        table.device,
+        operations=n_values * operations_per_value,
+        n_bytes=n_values * table.dtype.itemsize,
+        verify=partial(selfcheck.verify, layout=layout),
+    )
+    with device.active():
+        values = map_arrays(lambda array: move(array, table.device, device), table.values)
+        magnitude = largest_magnitude(stored_values(values), device)
+        if not math.isfinite(magnitude):
+            raise ValueError(_describe_non_finite(values, device))
+        rows = Rows(values, device, magnitude, None if weights is None else device.put(weights))
+        yield within_range(rows, centers)
+
+
+def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
+    """Rows fit to meet `centers`: as float64 if float32 could not hold their squares."""
+    magnitude = rows.magnitude
+    if centers is not None:
+        magnitude = max(magnitude, centers.max(), -centers.min())
+    if magnitude and not FLOAT64_RANGE[0] <= magnitude <= FLOAT64_RANGE[1]:
+        raise ValueError(
+            f"The largest absolute value in the data or centres is {magnitude:.3g}; it must lie "
+            f"between {FLOAT64_RANGE[0]:g} and {FLOAT64_RANGE[1]:g}, or squared distances would "
+            "overflow or vanish. Rescale the data."
+        )
+    values, xp = rows.values, rows.device.xp
+    # CSR rows are always worked on in float64.
+    if magnitude and not rows.is_sparse and not FLOAT32_RANGE[0] <= magnitude <= FLOAT32_RANGE[1]:
+        values = xp.astype(values, xp.float64, copy=False)
+    return Rows(values, rows.device, float(magnitude), rows.weights)
+
+
+def _describe_non_finite(values: Matrix, device: Device) -> str:
+    flat = device.xp.reshape(stored_values(values), (-1,))
+    for start, stop in row_blocks(flat.shape[0], 2**22):
+        block = device.read(flat[start:stop])
+        if (found := np.flatnonzero(~np.isfinite(block))).size:
+            break
+    position = start + int(found[0])
+    row, column = divmod(position, values.shape[1])
+    if isinstance(values, Csr):
+        row = int(np.searchsorted(device.read(values.indptr), position, side="right")) - 1
+        column = int(device.read(values.indices[position]))
+    if np.isnan(block[found[0]]):
+        what, remedy = "NaN (a missing value)", "impute them, for example with SimpleImputer"
+    else:
+        what, remedy = "infinity", "replace those values"
+    return f"X contains {what}, first in row {row}, column {column}. Drop such rows or {remedy}."
