@@ -1,0 +1,46 @@
+"""Every kernel instantiation that the library launches, and the sizes fixed in their sources."""
+
+from pathlib import Path
+
+from gpu_unsup._core.cuda_source import Kernel, read_constant, read_source
+
+_FOLDER = Path(__file__).resolve().parent
+_PLAIN, _FLOAT, _BOTH = (None,), ("float",), ("float", "double")
+
+_INSTANTIATIONS: dict[str, dict[str, tuple[str | None, ...]]] = {
+    "magnitude.cu": {"find_largest": _BOTH},
+    "prepare.cu": {"find_origin": _FLOAT, "pack_rows": _FLOAT, "prepare_centers": _BOTH},
+    "screen_tensor.cu": {"screen_tensor": _PLAIN},
+    "screen_direct.cu": {"screen_direct": _BOTH},
+    "settle.cu": {"settle": _BOTH, "join_labels": _BOTH},
+    "grouping.cu": {"rank_rows": _PLAIN, "lay_out_clusters": _PLAIN, "place_rows": _PLAIN},
+    "means.cu": {"sum_segments": _BOTH, "sum_csr_segments": _BOTH, "finish_means": _BOTH},
+    "distances.cu": {"split_centers": _FLOAT, "measure_assigned": _BOTH, "measure_all": _BOTH},
+    "seeding.cu": {
+        "score_candidates": _BOTH,
+        "add_shares": _PLAIN,
+        "accept_seed": _BOTH,
+        "sample_rows": _BOTH,
+    },
+    "csr.cu": {"multiply_csr": _BOTH, "scatter_csr": _BOTH},
+}
+
+KERNELS = {
+    (function, element): Kernel(_FOLDER / file, function, element)
+    for file, functions in _INSTANTIATIONS.items()
+    for function, elements in functions.items()
+    for element in elements
+}
+
+
+def _constant(file: str, name: str) -> int:
+    return read_constant(read_source(_FOLDER / file), name)
+
+
+THREADS = _constant("common.cuh", "THREADS")
+WARP = _constant("common.cuh", "WARP")
+TILE_ROWS = _constant("tiling.cuh", "TILE_ROWS")
+DIRECT_DEPTH = _constant("direct_tile.cuh", "DIRECT_DEPTH")
+SLAB = _constant("packing.cuh", "SLAB")
+STRETCH = _constant("means.cu", "STRETCH")
+TRIALS_PER_PASS = _constant("seeding.cu", "TRIALS_PER_PASS")

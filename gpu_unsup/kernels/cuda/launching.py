@@ -1,0 +1,62 @@
+"""Choosing a kernel's instantiation, sizing its grid, and keeping each launch short."""
+
+from typing import Any, cast
+
+from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.cuda import CudaDevice
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup.kernels.cuda.catalog import KERNELS, THREADS, TILE_ROWS, WARP
+
+# A step is one column of one pair of points. One multiprocessor of a consumer card (64 float32 or
+# 2 float64 operations a clock, at 1.5 GHz) takes these many steps in about a fifth of a second.
+STEPS_PER_LAUNCH = {"float": 2**33, "double": 2**28}
+# Kernels count the rows of one launch in 32 bits, and their queues hold that many.
+MOST_ROWS_PER_LAUNCH = 2**24
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def threads_for(items: int) -> int:
+    """The blocks that give each of `items` a thread."""
+    return ceil_div(items, THREADS)
+
+
+def warps_for(items: int) -> int:
+    """The blocks that give each of `items` a warp."""
+    return threads_for(items * WARP)
+
+
+def rows_of(array: Array | None, start: int, stop: int) -> Any:
+    return None if array is None else array[start:stop, ...]
+
+
+class Launcher:
+    """Launches the catalogue's kernels by name, for data of one dtype on one device."""
+
+    def __init__(self, device: Device, dtype: Any) -> None:
+        self.device = cast(CudaDevice, device)
+        self.element = "float" if dtype == device.xp.float32 else "double"
+
+    def __call__(self, function: str, blocks: int, *arguments: Any) -> None:
+        kernel = KERNELS.get((function, self.element)) or KERNELS[function, None]
+        self.device.launch(kernel, blocks, *arguments)
+
+    def at_most_full(self, blocks: int) -> int:
+        """A grid for a kernel that strides: more blocks than fill the card would only cost."""
+        return min(blocks, 16 * self.device.multiprocessors)
+
+    def rows_per_launch(self, steps_per_row: int, element: str | None = None) -> int:
+        """How many rows one launch may take, working in `element` or else the data's type."""
+        steps = STEPS_PER_LAUNCH[element or self.element] * self.device.multiprocessors
+        return max(1, min(steps // steps_per_row, MOST_ROWS_PER_LAUNCH))
+
+    def tile_spans(self, k: int, d: int) -> tuple[list[tuple[int, int]], int]:
+        """Groups of centres, and a number of rows, that make a short launch of the tiling.
+
+        A block visits a whole group, and two blocks should fit in a multiprocessor's time.
+        """
+        groups = row_blocks(k, STEPS_PER_LAUNCH[self.element] // (2 * TILE_ROWS * d))
+        padded_group = ceil_div(groups[0][1], WARP) * WARP
+        return groups, self.rows_per_launch(padded_group * d)

@@ -1,0 +1,96 @@
+"""The bodies of `ClusterMeans`: sort the rows by label, then sum them in that order."""
+
+from gpu_unsup._core.blocks import row_blocks, working_memory
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.cuda.catalog import STRETCH, WARP
+from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, threads_for, warps_for
+from gpu_unsup.kernels.rows import Rows
+
+# One warp ranks a chunk in order, so short ones finish soonest. A chunk also has at least k rows,
+# which keeps the tallies to one per row.
+_CHUNK_ROWS = 256
+# A warp adds a CSR row 32 values at a time, each a round trip to memory of about a microsecond.
+CSR_TRIPS_PER_LAUNCH = 2**16
+
+
+class _SortedMeans:
+    """What dense and CSR rows share: everything but the sums over one segment."""
+
+    def __init__(self, rows: Rows, n_clusters: int, shortest_segment: int) -> None:
+        (n, d), k = rows.shape, n_clusters
+        device, xp = rows.device, rows.device.xp
+        self._rows, self._k = rows, k
+        self._launch = Launcher(device, rows.dtype)
+
+        # The segments' sums get a quarter of the budget, or one number per row if that is more.
+        affordable = max(1, max(working_memory() // 4 // 8, n) // (d + 1))
+        self._segment_rows = max(shortest_segment, ceil_div(n, affordable))
+        self._most_segments = min(n, n // self._segment_rows + k)
+        self._chunk_rows = max(_CHUNK_ROWS, k)
+        self._n_chunks = ceil_div(n, self._chunk_rows)
+
+        self._previous = device.full(n, -1, xp.int32)
+        self._ranks = device.empty(n, xp.int32)
+        self._tallies = device.empty((self._n_chunks, k + 1), xp.int64)
+        self._cursors = device.empty(2, xp.uint64)
+        self._clusters = device.empty((k, 3), xp.int64)
+        self._members = device.empty(n, xp.int64)
+        self._segment_labels = device.empty(self._most_segments, xp.int32)
+        self._partials = device.empty((self._most_segments, d + 1), xp.float64)
+
+    def update(self, labels: Array) -> tuple[Array, Array, Array]:
+        rows, k, d = self._rows, self._k, self._rows.shape[1]
+        device, float64 = rows.device, rows.device.xp.float64
+        n_moved = self._sort(labels)
+        layout = self._cursors, self._segment_labels, self._clusters, self._members
+        self._sum_segments(self._segment_rows, *layout, self._partials)
+
+        means, weights = device.empty((k, d), float64), device.empty(k, float64)
+        anchors = None if rows.is_sparse else rows.values
+        inputs = anchors, d, self._segment_rows, self._clusters, self._members, self._partials
+        self._launch("finish_means", k * ceil_div(d, WARP), *inputs, means, weights)
+        return means, weights, n_moved
+
+    def _sort(self, labels: Array) -> Array:
+        rows, launch, tallies = self._rows, self._launch, self._tallies
+        n, k = rows.shape[0], self._k
+        sizes = n, k, self._chunk_rows
+        n_moved = rows.device.empty(1, rows.device.xp.float64)
+
+        outputs = self._previous, self._ranks, tallies, self._cursors
+        launch("rank_rows", warps_for(self._n_chunks), labels, rows.weights, *sizes, *outputs)
+        outputs = self._cursors, self._clusters, self._segment_labels, n_moved
+        launch("lay_out_clusters", k + 1, tallies, self._n_chunks, k, self._segment_rows, *outputs)
+        launch("place_rows", threads_for(n), labels, self._ranks, *sizes, tallies, self._members)
+        return n_moved
+
+    def _sum_segments(self, *segments: object) -> None:
+        """Fill the partial sums; `segments` are the arguments that both kernels end with."""
+        raise NotImplementedError
+
+
+class ClusterMeans(_SortedMeans):
+    def __init__(self, rows: Rows, n_clusters: int) -> None:
+        super().__init__(rows, n_clusters, STRETCH)
+
+    def _sum_segments(self, *segments: object) -> None:
+        rows, d = self._rows, self._rows.shape[1]
+        blocks = warps_for(self._most_segments * ceil_div(d, WARP))
+        self._launch("sum_segments", blocks, rows.values, d, rows.weights, *segments)
+
+
+class CsrClusterMeans(_SortedMeans):
+    def __init__(self, rows: Rows, n_clusters: int) -> None:
+        n, d = rows.shape
+        per_row = max(1, rows.values.data.size // n)
+        # A segment's dense sums should cost no more than a few times its stored values.
+        super().__init__(rows, n_clusters, max(WARP, d // (8 * per_row)))
+        rows_per_launch = CSR_TRIPS_PER_LAUNCH // ceil_div(per_row, WARP)
+        self._spans = row_blocks(min(n, self._segment_rows), rows_per_launch)
+
+    def _sum_segments(self, *segments: object) -> None:
+        rows, blocks = self._rows, warps_for(self._most_segments)
+        inputs = *rows.values[:3], rows.shape[1], rows.weights
+        self._partials[...] = 0.0
+        for start, stop in self._spans:
+            self._launch("sum_csr_segments", blocks, *inputs, start, stop, *segments)

@@ -1,0 +1,52 @@
+// The form in which tensor cores see a point: its length and its direction from an origin, the
+// direction in half precision, with the error that this rounding made. Every point is scaled by
+// its own length, so none can overflow, and an outlier costs no other point its precision.
+// docs/cuda.md proves the bounds.
+#include "common.cuh"
+#include "ptx.cuh"
+
+// Directions are padded with zeros to whole slabs of this many columns.
+constexpr int SLAB = 32;
+
+struct alignas(8) Polar {
+  float length;
+  float error;  // This point's share of the error in a cosine.
+};
+
+__device__ inline int slabs_for(int d) { return (d + SLAB - 1) / SLAB; }
+
+// More than underflow can take from a sum of d float squares.
+__device__ inline float underflow_slack(int d) { return d * 0x1p-120f; }
+
+// More than rounding can change a squared length, relative to it, plus the tile's own roundings.
+__device__ inline float length_slack(int d) { return (d / 16 + 40) * 0x1p-24f; }
+
+// What one mma may lose, relative to |c| + sum |a b|: room for 32 truncations to 24 bits.
+constexpr float MMA_ERROR = 0x1p-18f;
+
+// Packs one point, by the whole warp.
+template <typename T>
+__device__ inline void pack_point(const T* point, const float* origin, int d, unsigned* direction,
+                                  Polar* polar) {
+  auto shifted = [&](int column) { return column < d ? float(point[column] - origin[column]) : 0; };
+
+  float sq_length = 0;
+  for (int column = lane_index(); column < d; column += WARP)
+    sq_length = fma(shifted(column), shifted(column), sq_length);
+  const float length = sqrt(lane_sum(sq_length) + underflow_slack(d));
+
+  const float inverse = 1 / length;
+  float sq_residual = 0;
+  for (int pair = lane_index(); pair < slabs_for(d) * SLAB / 2; pair += WARP) {
+    const float low = shifted(2 * pair) * inverse, high = shifted(2 * pair + 1) * inverse;
+    const unsigned halves = pack_halves(low, high);
+    direction[pair] = halves;
+    float kept_low, kept_high;
+    unpack_halves(halves, kept_low, kept_high);
+    sq_residual += (low - kept_low) * (low - kept_low) + (high - kept_high) * (high - kept_high);
+  }
+  const float rounding = 1.01f * sqrt(lane_sum(sq_residual)) + 0x1p-21f;
+  // A slab is two mma steps, and a pair's two points each answer for half of them.
+  const float accumulation = 1.1f * slabs_for(d) * MMA_ERROR;
+  if (lane_index() == 0) *polar = {length, rounding + accumulation};
+}

@@ -1,0 +1,70 @@
+// The one distance tiling: a Tile computes squared distances, and a Reduction consumes them.
+#include "common.cuh"
+
+// A block takes this many rows at a time.
+constexpr int TILE_ROWS = 128;
+// Four neighbouring lanes, a quad, share four consecutive rows and deal out the tile's centres.
+// That is how a tensor core leaves its results, and it suits plain FMA as well.
+constexpr int QUAD = 4;
+constexpr int QUAD_ROWS = TILE_ROWS / (THREADS / QUAD);
+
+__device__ inline int quad_lane() { return threadIdx.x % QUAD; }
+__device__ inline int quad_first_row() { return threadIdx.x / QUAD * QUAD_ROWS; }
+
+// The centre, counted from the tile's first, whose distance this thread holds in `slot`.
+__device__ inline int center_in(int slot, int lane = quad_lane()) { return slot * QUAD + lane; }
+
+// Which rows of a matrix take part: the first `count`, or those at the first `count` indices.
+template <typename Index>
+struct Selection {
+  int count;
+  const Index* indices;
+
+  // Positions past the end repeat the last row, so that edge tiles need no other guard.
+  __device__ long long operator[](int position) const {
+    position = min(position, count - 1);
+    return indices ? indices[position] : position;
+  }
+};
+
+// Passes every pair of a selected row and a centre through `reduction`.
+//
+// Tile
+//   Value, SLOTS              The distances' type, and how many a thread holds for each row.
+//   begin(rows, first)        Turns to the TILE_ROWS rows from position `first`.
+//   compute(first, values)    Fills values[r][slot] for the QUAD * SLOTS centres from `first`,
+//                             with infinity past the last centre.
+// Reduction
+//   State                     What a thread remembers about one row.
+//   begin(row)                A fresh State.
+//   take(state, row, first, values)
+//   end(state, row)
+//   The whole warp makes each call together. Past the last row, `row.real` is false, and nothing
+//   may be written.
+struct TileRow {
+  long long index;
+  bool real;
+};
+
+template <typename Tile, typename Reduction>
+__device__ inline void sweep(Tile& tile, Selection<int> rows, int n_centers, Reduction& reduction) {
+  for (int first = blockIdx.x * TILE_ROWS; first < rows.count; first += gridDim.x * TILE_ROWS) {
+    auto row = [&](int r) {
+      const int position = first + quad_first_row() + r;
+      return TileRow{rows[position], position < rows.count};
+    };
+    typename Reduction::State states[QUAD_ROWS];
+#pragma unroll
+    for (int r = 0; r < QUAD_ROWS; ++r) states[r] = reduction.begin(row(r));
+
+    tile.begin(rows, first);
+    for (int center = 0; center < n_centers; center += QUAD * Tile::SLOTS) {
+      typename Tile::Value values[QUAD_ROWS][Tile::SLOTS];
+      tile.compute(center, values);
+#pragma unroll
+      for (int r = 0; r < QUAD_ROWS; ++r) reduction.take(states[r], row(r), center, values[r]);
+    }
+#pragma unroll
+    for (int r = 0; r < QUAD_ROWS; ++r) reduction.end(states[r], row(r));
+  }
+}

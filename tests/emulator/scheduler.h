@@ -1,0 +1,41 @@
+// What scheduler.cpp and tensor_core.cpp offer to a compiled kernel.
+#pragma once
+
+struct Dimensions {
+  unsigned x;
+};
+extern Dimensions threadIdx, blockIdx, gridDim;
+
+namespace emulator {
+
+struct Parameter {
+  char kind, bytes, is_pointer, is_writable;
+};
+
+struct alignas(16) Message {
+  char bytes[48];
+};
+
+// Abandons the launch, which reports `reason`.
+[[noreturn]] void fail(const char* reason);
+
+// Waits for the whole block, which must come to the same line.
+void meet_block(int line);
+
+// Waits likewise for the whole warp, and returns what each lane had put in its outbox.
+Message* outbox();
+const Message* meet_warp(int line);
+
+// Shared memory is filled with junk for each block, when its first thread comes to the declaration.
+void poison_shared(void* memory, unsigned long bytes);
+void* dynamic_shared();
+
+// A thread's 16-byte copies land only when it waits for them.
+void defer_copy(void* destination, const void* value);
+void complete_copies();
+
+unsigned to_halves(float low, float high);
+float from_half(unsigned bits);
+void multiply_accumulate(float (&c)[4], const unsigned (&operands)[6], int line);
+
+}  // namespace emulator
