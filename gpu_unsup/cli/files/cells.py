@@ -1,0 +1,53 @@
+"""Numbers written as text."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none|[-\x{2013}\x{2014}?.])$"
+_PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+# Also what people mean as a number, though it takes a guess to read: 1,5  $1,200  (12)  5%.
+_SIGNS = r"[-+\x{2212}\p{Sc}\p{Zs}]*"
+_DIGITS = r"(\d{1,3}([,.'\x{2019}\p{Zs}]\d{2,3})*[,.'\x{2019}\p{Zs}]\d{3}|\d+)"
+_LIKE_NUMBER = (
+    rf"(?i)^['(]?{_SIGNS}({_DIGITS}([.,]\d*)?|[.,]\d+|inf|infinity)(e[-+]?\d+)?{_SIGNS}%?\)?$"
+)
+
+
+def is_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return _matches(text, _MISSING).fill_null(True)
+
+
+def looks_like_number(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return _matches(text, _LIKE_NUMBER).fill_null(False)
+
+
+def is_mostly_numbers(text: pa.ChunkedArray) -> bool:
+    """Whether at least half of the cells that are not missing look like numbers."""
+    numbers = pc.sum(looks_like_number(text), min_count=0).as_py()
+    return numbers > 0 and 2 * numbers >= len(text) - pc.sum(is_missing(text)).as_py()
+
+
+def is_code(text: pa.ChunkedArray) -> bool:
+    """Whether the cells are digits alone, some with a leading zero, as ids and postcodes are."""
+    if not pc.any(pc.starts_with(text, "0")).as_py():
+        return False
+    return (
+        pc.all(pc.or_(pc.ascii_is_decimal(text), pc.equal(text, ""))).as_py()
+        and pc.any(_matches(text, r"^0\d")).as_py()
+    )
+
+
+def parse_numbers(text: pa.ChunkedArray, *, decimal_comma: bool) -> pa.ChunkedArray:
+    """`text` as float64, with null for each cell that is not plainly a number."""
+    if decimal_comma:
+        # Beside decimal commas a point may group thousands, so it must not parse.
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    try:
+        return text.cast(pa.float64())  # Several times faster than matching each cell first.
+    except pa.ArrowInvalid:
+        plain = pc.if_else(_matches(text, _PLAIN_NUMBER), pc.utf8_trim_whitespace(text), None)
+        return plain.cast(pa.float64())
+
+
+def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(pc.utf8_trim_whitespace(text), pattern)

@@ -1,0 +1,172 @@
+"""Files as people save them give the clean file's result, or a message that says what to do."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+HEADER = "name,x,y\n"
+BODY = "a,1.5,2\nb,-40,9e1\nc,1.25,3\nd,-41.5,91\n"
+CLEAN = HEADER + BODY
+# Each pair lies at its mean, plus or minus (0.125, 0.5) and (0.75, 0.5).
+INERTIA = "inertia 2.15625."
+
+
+@pytest.fixture
+def cluster(cli):
+    def run(content, *options, output="out.csv"):
+        Path("in.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return cli("cluster", "in.csv", "--k", "2", "-o", output, *options)
+
+    return run
+
+
+def written(path="out.csv", delimiter=","):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.reader(file, delimiter=delimiter, strict=True))
+
+
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SAME_TABLE = {
+    "clean": (CLEAN,),
+    "bom": ("\ufeff" + CLEAN,),
+    "crlf": (CLEAN.replace("\n", "\r\n"),),
+    "cr": (CLEAN.replace("\n", "\r"),),
+    "mixed line ends": (CLEAN.replace("\n", "\r\n", 2),),
+    "no last line end": (CLEAN.rstrip(),),
+    "tabs": (CLEAN.replace(",", "\t"),),
+    "quotes": (CLEAN.replace("1.5,2", '"1.5","2"'),),
+    "blank lines": ("\n\n" + CLEAN.replace("\n", "\n\n  \n,,\n"),),
+    "title": ("Survey, 2024\nBy us\n\n" + CLEAN,),
+    "padded title": ("Survey,,\n,,\n" + CLEAN,),
+    "title after bom": ("\ufeffSurvey\r\n\r\n" + CLEAN,),
+    "utf-16": (CLEAN.encode("utf-16"), "--encoding", "utf-16"),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_forms_of_one_table(cluster, form):
+    result = cluster(*SAME_TABLE[form])
+    assert INERTIA in result.out
+    assert "Columns used: x, y.\nColumns not used: name (text)." in result.out
+    assert ("Passed over" in result.out) == ("title" in form or "blank" in form)
+    rows = written()
+    assert [row[:-1] for row in rows] == [line.split(",") for line in CLEAN.splitlines()]
+    name, a, b, c, d = (row[-1] for row in rows)
+    assert name == "cluster"
+    assert a == c != b == d
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (CLEAN.replace(",", ";"),),
+        (EUROPEAN, "--decimal-comma"),
+        (EUROPEAN.partition("\n")[2], "--decimal-comma"),
+        (CLEAN.replace(",", " , "),),
+        (CLEAN.replace(",", " "), "--delimiter", " "),
+        (CLEAN.replace("\n", ",\n"),),
+        (CLEAN.replace("x,y", "x,x"),),
+        (CLEAN.replace("a,", "é,").encode("cp1252"), "--encoding", "cp1252"),
+        ("name,2019,2020\n" + BODY, "--header"),
+    ],
+)
+def test_other_spellings_give_the_same_fit(cluster, arguments):
+    assert INERTIA in cluster(*arguments).out
+
+
+def test_semicolons_and_decimal_commas_are_written_back(cluster):
+    cluster(EUROPEAN, "--decimal-comma")
+    assert written(delimiter=";")[1][:3] == ["a", "1,5", "2"]
+    cluster(CLEAN, output="out.tsv")
+    assert written("out.tsv", "\t")[1][:3] == ["a", "1.5", "2"]
+
+
+def test_no_header(cluster):
+    result = cluster(BODY)
+    assert INERTIA in result.out
+    assert "first row was read as data" in result.out
+    assert written()[0] == ["column1", "column2", "column3", "cluster"]
+    assert "Read 3 rows" in cluster("1,2\n5,3\n6,4\n", "--no-header").out
+
+
+@pytest.mark.parametrize(
+    ("content", "fragments"),
+    [
+        (CLEAN.replace("1.25", "1.2x"), ["'x'", "'1.2x'", "data row 3", "--exclude x"]),
+        (CLEAN.replace("1.25", ""), ["'x' has no value in data row 3"]),
+        (CLEAN.replace("1.25", "inf"), ["'inf'", "data row 3"]),
+        ("x,y\n1,NA\n2,NA\n3,4\n5,-\n", ["'y' has no value in data row 1", "first of 3"]),
+        ("x,y\n1,$5\n2,$6\n", ["'y'", "'$5'"]),
+        ("x,y\n1,5%\n2,6%\n", ["'y'", "'5%'"]),
+        ('x,y\n1,"1,200,000"\n2,"3,500,000"\n', ["'y'", "'1,200,000'"]),
+        (EUROPEAN, ["'1,5'", "data row 1", "--decimal-comma"]),
+        ("x\n7,5\n2,5\n3,5\n", ["Line 'x'", "--delimiter"]),
+        (HEADER + "a,1\n" + BODY, ["'a,1' has 2 fields"]),
+        (CLEAN + "e,1,2,3\n", ["'e,1,2,3' has 4 fields"]),
+        (CLEAN + BODY * 5000 + "e,1\n", ["'e,1' has 2 fields"]),
+        ("1,2\n" + BODY, ["Line '1,2'"]),
+        ('x,name\n1,a\n2,b\n3,"c\n4,d\n5,e\n', ["quote before 'c'"]),
+        ("name,2019,2020\n" + BODY, ["--header or --no-header"]),
+        ("a,oops,2\n" + BODY, ["--header or --no-header"]),
+        ("x,cluster\n1,0\n2,1\n", ["--label-column"]),
+        ("a,b\nx,y\nz,w\n", ["No column", "a (text)"]),
+        (CLEAN.replace("a,", "é,").encode("cp1252"), ["--encoding"]),
+        ((CLEAN + BODY * 5000 + "é,1,2\n").encode("cp1252"), ["--encoding"]),
+        (HEADER, ["no rows"]),
+        ("\n", ["is empty"]),
+        ("x,y\n1,2\n", ["--k is 2", "only 1 row."]),
+    ],
+    ids=lambda value: repr(value)[-40:],
+)
+def test_refusals(cluster, content, fragments):
+    message = cluster(content).refusal
+    assert [fragment for fragment in fragments if fragment not in message] == []
+    assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+def test_a_point_beside_decimal_commas_is_refused(cluster):
+    assert "'1.234'" in cluster("x;y\n1,5;2\n1.234;3\n", "--decimal-comma").refusal
+
+
+def test_ids_dates_and_an_index_are_kept_but_not_used(cluster):
+    content = ",id,day,x\n0,007,01.02.2024,1\n1,120,02.02.2024,2\n2,030,03.02.2024,8\n"
+    result = cluster(content)
+    assert "Columns used: x.\n" in result.out
+    assert "unnamed (an index), id (codes with leading zeros), day (text)" in result.out
+    assert [row[:-1] for row in written()] == [line.split(",") for line in content.splitlines()]
+    assert "Columns used: id, x.\n" in cluster(content, "--columns", "x", "id").out
+
+
+def test_choosing_columns(cluster):
+    content = CLEAN.replace("1.25", "?")
+    assert "Columns used: y.\n" in cluster(content, "--exclude", "x").out
+    assert "Columns used: y.\n" in cluster(content, "--columns", "y").out
+    assert written()[3][1] == "?"
+    assert "no column 'z'" in cluster(content, "--exclude", "z").refusal
+    assert "'a' in data row 1" in cluster(content, "--columns", "name").refusal
+
+
+def test_clustering_again(cluster):
+    cluster(CLEAN)
+    again = Path("out.csv").read_bytes()
+    assert INERTIA in cluster(again, "--label-column", "second", "--exclude", "cluster").out
+    assert written()[0] == ["name", "x", "y", "cluster", "second"]
+
+
+def test_text_survives_and_formulas_become_text(cluster):
+    kept = ["a, b", 'say "hi"', "two\nlines", " padded ", "#1", "Zoë", "-", "-5", "", "NA"]
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1"]
+    with open("source.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("x", "=note"), *enumerate(kept + formulas, -3)])
+    result = cluster(Path("source.csv").read_bytes())
+    x, notes, _ = zip(*written(), strict=True)
+    assert list(notes) == ["'=note", *kept, *(f"'{formula}" for formula in formulas)]
+    assert x[1] == "-3"
+    assert "before 6 cells" in result.out
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_row_of_totals_is_pointed_out(cluster):
+    assert "totals" in cluster(CLEAN + "All,-78.75,186\n").err
+    assert cluster(CLEAN + "e,-78.75,185\n").err == ""
