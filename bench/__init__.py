@@ -1,0 +1,1 @@
+"""Benchmarks beside other libraries. docs/benchmarks.md has the method and the commands."""

@@ -1,0 +1,43 @@
+"""What a benchmark case is made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench.targets import Target
+
+OURS = "gpu_unsup"
+
+
+class Settings(NamedTuple):
+    fashion_mnist: Path
+    max_rows: int | None
+    rehearse: bool  # GPU cases run on the CPU, with NumPy in CuPy's place.
+
+
+class Contestant(NamedTuple):
+    name: str
+    module: str  # Without it, the contestant is shown as missing.
+    prepare: Callable[[Any], Callable[[], Any]]  # From the job to the call that is timed.
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    load: Callable[[Settings], Any]  # Makes the job: the data and the parameters.
+    contestants: Sequence[Contestant]
+    loss: Callable[[Any, Any], float]  # Of a job and an answer; may raise `WrongAnswer`.
+    best_loss: Callable[[Any], float] | None = None  # Of a job, found without this library.
+    tolerance: float = 1e-3  # The share by which a loss may exceed that.
+    target: Target | None = None
+    rounds: int = 3
+    needs_gpu: bool = False
+
+
+class WrongAnswer(Exception):
+    """An answer that its case's check refuses."""
+
+
+class Missing(Exception):
+    """A library or a data set that is not installed."""

@@ -1,0 +1,109 @@
+"""Lloyd's algorithm on float32 rows that already lie on the GPU."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+
+from bench.case import OURS, Case, Contestant, Settings
+from bench.cases import kmeans_checks as checks
+from bench.cases.kmeans import fit_from_start
+from bench.cases.kmeans_checks import Fit, Job
+from bench.datasets import capped
+from bench.targets import within
+
+
+def _noise(n_rows: int, n_columns: int, k: int, n_iter: int, settings: Settings) -> Job:
+    """Standard normal rows, which do not converge early, made where they are used."""
+    xp = np if settings.rehearse else import_module("cupy")
+    shape = capped(n_rows, settings), n_columns
+    X = xp.random.default_rng(0).standard_normal(size=shape, dtype=np.float32)
+    return Job(X, k, _on_host(X[:k]), n_iter, xp=xp)
+
+
+def _on_host(array: object) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def _on_device(name: str, module: str, prepare: Callable[[Job], Callable[[], Fit]]) -> Contestant:
+    """A contestant whose time runs until the GPU has finished."""
+
+    def prepare_waiting(job: Job) -> Callable[[], Fit]:
+        call = prepare(job)
+
+        def call_and_wait() -> Fit:
+            fit = call()
+            if job.xp is not np:
+                job.xp.cuda.runtime.deviceSynchronize()
+            return fit
+
+        return call_and_wait
+
+    return Contestant(name, module, prepare_waiting)
+
+
+def _ours(job: Job) -> Callable[[], Fit]:
+    from gpu_unsup import KMeans
+
+    return fit_from_start(partial(KMeans, device="cpu" if job.xp is np else "cuda"), job)
+
+
+def _plain(job: Job) -> Callable[[], Fit]:
+    return partial(checks.plain_lloyd, job, np.float32)
+
+
+def _cuml(job: Job) -> Callable[[], Fit]:
+    from cuml.cluster import KMeans
+
+    return fit_from_start(KMeans, job, tol=1e-30)  # It requires a tolerance above zero.
+
+
+def _flash(job: Job) -> Callable[[], Fit]:
+    import torch
+    from flash_kmeans import batch_kmeans_Euclid
+    from flash_kmeans.assign_euclid_triton import euclid_assign_triton
+
+    rows = torch.from_dlpack(job.X)[None]
+    start = torch.as_tensor(job.start, device=rows.device)[None]
+
+    def fit() -> Fit:
+        _, centers, _ = batch_kmeans_Euclid(rows, job.k, job.n_iter, 0.0, start)
+        # The labels that it returns are those from before its last update.
+        labels = euclid_assign_triton(rows, centers, torch.linalg.vector_norm(rows, dim=-1) ** 2)
+        return Fit(centers[0], labels[0])
+
+    return fit
+
+
+def _sklearn(job: Job) -> Callable[[], Fit]:
+    from sklearn.cluster import KMeans
+
+    return fit_from_start(KMeans, job._replace(X=_on_host(job.X)))
+
+
+_CONTESTANTS = [
+    _on_device(OURS, "gpu_unsup", _ours),
+    _on_device("plain_cupy", "cupy", _plain),
+    _on_device("cuml", "cuml", _cuml),
+    _on_device("flash_kmeans", "flash_kmeans", _flash),
+    Contestant("sklearn", "sklearn", _sklearn),  # Last, so that a deadline cuts the slowest.
+]
+
+
+def lloyd(name: str, n_rows: int, n_columns: int, k: int, n_iter: int, seconds: float) -> Case:
+    return Case(
+        name,
+        partial(_noise, n_rows, n_columns, k, n_iter),
+        _CONTESTANTS,
+        checks.inertia,
+        checks.lloyd_inertia,
+        target=within(seconds),
+        needs_gpu=True,
+    )
+
+
+CASES = [
+    lloyd("gpu_lloyd_1m", 1_000_000, 64, k=64, n_iter=30, seconds=0.008),
+    lloyd("gpu_lloyd_10m", 10_000_000, 128, k=1_024, n_iter=1, seconds=0.012),
+]
