@@ -263,7 +263,7 @@ def sparse_gpu_matrix(X: Any) -> tuple[Csr, CudaDevice] | None:
         raise ValueError(f"Expected a 2D sparse matrix, got shape {X.shape}. Reshape your data.")
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass the real part or the magnitudes.")
-    device = open_gpu(X.data.device.id)
+    device = open_gpu(int(X.data.__dlpack_device__()[1]))
     xp = device.xp
     with device.active():
         matrix = X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)

@@ -19,7 +19,6 @@ _COMMON = ["-std=c++17", "-shared", "-fPIC", "-march=native", "-fno-strict-alias
 _SCHEDULER = ["-O3", "-U_FORTIFY_SOURCE", "-fcf-protection=none"]
 _KERNEL = [
     "-O1",
-    "-fno-gnu-unique",  # Or a mutant would share its __shared__ arrays with the original.
     "-fsanitize=bounds,alignment,signed-integer-overflow,shift,integer-divide-by-zero",
     "-fsanitize-undefined-trap-on-error",
 ]
@@ -71,7 +70,8 @@ def _for_the_host(source):
     )
     return re.sub(
         r"__shared__ ([^;\[]*?(\w+)(?:\[[^;]*)?);",
-        r"static \1; emulator::poison_shared(&\2, sizeof \2);",
+        r"struct \2_box { \1; }; static char \2_site; "
+        r"auto& \2 = ((\2_box*)emulator::static_shared(&\2_site, sizeof(\2_box)))->\2;",
         source,
     )
 

@@ -90,11 +90,10 @@ inline void unpack_halves(unsigned pair, float& low, float& high) {
   low = emulator::from_half(pair & 0xffff);
   high = emulator::from_half(pair >> 16);
 }
-inline void mma_16x8x16(float& c0, float& c1, float& c2, float& c3, unsigned a0, unsigned a1,
-                        unsigned a2, unsigned a3, unsigned b0, unsigned b1,
-                        int line = __builtin_LINE()) {
+inline void mma_16x8x16(float& c0, float& c1, float& c2, float& c3, uint4 a, unsigned b0,
+                        unsigned b1, int line = __builtin_LINE()) {
   float c[] = {c0, c1, c2, c3};
-  const unsigned operands[] = {a0, a1, a2, a3, b0, b1};
+  const unsigned operands[] = {a.x, a.y, a.z, a.w, b0, b1};
   emulator::multiply_accumulate(c, operands, line);
   c0 = c[0], c1 = c[1], c2 = c[2], c3 = c[3];
 }

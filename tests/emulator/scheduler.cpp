@@ -1,7 +1,7 @@
 // Runs a launch on one host thread: blocks one after another, and a fiber for each CUDA thread.
 //
-// A warp runs as far ahead of the others as the barriers allow, and so does a lane within its
-// warp, so that a missing barrier shows in at least one of the orders.
+// In forward and reversed order a warp runs as far ahead of the others as the barriers allow, and
+// so does a lane within its warp. In shuffled order the warps also interleave.
 #include "scheduler.h"
 
 #include <setjmp.h>
@@ -21,12 +21,13 @@ Dimensions threadIdx, blockIdx, gridDim;
 namespace emulator {
 namespace {
 
-constexpr int WARP = 32, MOST_THREADS = 1024, MOST_ARGUMENTS = 32;
+constexpr int WARP = 32, MOST_THREADS = 1024, MOST_ARGUMENTS = 32, MOST_DECLARATIONS = 16;
 constexpr size_t STACK_BYTES = 256 << 10, ARRAY_BYTES = 1 << 30;
+constexpr size_t MOST_SHARED = 64 << 10;  // Turing's limit, the least of the supported cards.
 constexpr int JUNK = 0x7f;  // A huge float or integer, and NaN as a half.
 
 enum Order { FORWARD, REVERSED, SHUFFLED };
-enum Status { READY, AT_WARP, AT_BLOCK, FINISHED };
+enum Status { NEW, AT_WARP, AT_BLOCK, FINISHED };
 using Checkpoint = void* [5];
 
 struct Copy {
@@ -36,7 +37,7 @@ struct Copy {
 
 struct Fiber {
   Checkpoint start, paused;
-  bool created, begun;
+  bool created;
   Status status;
   int line;
   unsigned meetings;
@@ -46,7 +47,6 @@ struct Fiber {
 // Readable memory with as much again on each side that is not.
 struct Fenced {
   char* begin = nullptr;
-  size_t bytes;
 
   char* reserve(size_t size) {
     if (!begin) {
@@ -54,14 +54,14 @@ struct Fenced {
       void* all = mmap(nullptr, 3 * size, PROT_NONE, flags, -1, 0);
       if (all == MAP_FAILED || mprotect((char*)all + size, size, PROT_READ | PROT_WRITE))
         fail("the host is out of address space");
-      begin = (char*)all + size, bytes = size;
+      begin = (char*)all + size;
     }
     return begin;
   }
 };
 
 Fiber fibers[MOST_THREADS];
-Fenced stacks[MOST_THREADS], arrays[MOST_ARGUMENTS], shared_fence;
+Fenced stacks[MOST_THREADS], arrays[MOST_ARGUMENTS], dynamic_fence, static_fences[MOST_DECLARATIONS];
 // Two sets, because a lane may post its next message before the others have read its last.
 Message messages[2][MOST_THREADS];
 Checkpoint scheduler;
@@ -69,7 +69,7 @@ sigjmp_buf abandoned;
 const char* failure;
 void (*run_thread)(void**);
 void* cells[MOST_ARGUMENTS];
-std::vector<void*> poisoned;
+std::vector<const void*> declarations;
 char* shared;
 Order order;
 std::minstd_rand shuffler;
@@ -90,8 +90,8 @@ void pause(Status status, int line) {
 void fiber_main() {
   if (!__builtin_setjmp(fibers[threadIdx.x].start)) jump(scheduler);
   run_thread(cells);
-  fibers[threadIdx.x].status = FINISHED;
-  jump(scheduler);
+  pause(FINISHED, 0);
+  fail("a finished thread was resumed");
 }
 
 [[gnu::noipa]] void create_fiber(int thread) {
@@ -105,46 +105,50 @@ void fiber_main() {
   fibers[thread].created = true;
 }
 
-std::vector<int> in_order(int count) {
-  std::vector<int> indices(count);
+void arrange(std::vector<int>& indices, int count) {
+  indices.resize(count);
   std::iota(indices.begin(), indices.end(), 0);
   if (order == REVERSED) std::reverse(indices.begin(), indices.end());
   if (order == SHUFFLED) std::shuffle(indices.begin(), indices.end(), shuffler);
-  return indices;
 }
 
 // Where a group of threads has stopped. CUDA leaves it undefined if they disagree.
 Status common_status(const Fiber* group, int count, const char* complaint) {
   for (int i = 1; i < count; ++i)
-    if (group[i].status != group->status || (group->status != FINISHED && group[i].line != group->line))
-      fail(complaint);
+    if (group[i].status != group->status || group[i].line != group->line) fail(complaint);
   return group->status;
 }
 
-void run_warp(int warp) {
-  const std::vector<int> lanes = in_order(WARP);
-  do {
-    for (int lane : lanes) {
-      Fiber& fiber = fibers[threadIdx.x = warp * WARP + lane];
-      const bool begun = fiber.begun;
-      fiber.begun = true;
-      transfer(scheduler, begun ? fiber.paused : fiber.start);
-    }
-  } while (common_status(fibers + warp * WARP, WARP, "a warp's lanes wait at different places") == AT_WARP);
+// Runs each lane to its next wait. Returns whether the warp can go on without the other warps.
+bool step_warp(int warp) {
+  static std::vector<int> lanes;
+  arrange(lanes, WARP);
+  for (int lane : lanes) {
+    Fiber& fiber = fibers[threadIdx.x = warp * WARP + lane];
+    transfer(scheduler, fiber.status == NEW ? fiber.start : fiber.paused);
+  }
+  const char* complaint = "a warp's lanes wait at different places";
+  return common_status(fibers + warp * WARP, WARP, complaint) == AT_WARP;
 }
 
 void run_block(int threads, size_t shared_bytes) {
-  poisoned.clear();
+  declarations.clear();
   memset(shared, JUNK, shared_bytes);
   for (int thread = 0; thread < threads; ++thread) {
     Fiber& fiber = fibers[thread];
     if (!fiber.created) create_fiber(thread);
-    fiber.begun = false, fiber.status = READY, fiber.meetings = 0;
+    fiber.status = NEW, fiber.meetings = 0;
     fiber.copies.clear();
   }
+  static std::vector<int> running;
+  const char* complaint = "a block's threads wait at different barriers";
   do {
-    for (int warp : in_order(threads / WARP)) run_warp(warp);
-  } while (common_status(fibers, threads, "a block's threads wait at different barriers") == AT_BLOCK);
+    arrange(running, threads / WARP);
+    while (!running.empty()) {
+      const auto warp = running.begin() + (order == SHUFFLED ? shuffler() % running.size() : 0);
+      if (!step_warp(*warp)) running.erase(warp);
+    }
+  } while (common_status(fibers, threads, complaint) == AT_BLOCK);
 }
 
 void on_signal(int signal) {
@@ -195,10 +199,16 @@ const Message* meet_warp(int line) {
   return first_lane;
 }
 
-void poison_shared(void* memory, unsigned long bytes) {
-  if (std::find(poisoned.begin(), poisoned.end(), memory) != poisoned.end()) return;
-  poisoned.push_back(memory);
-  memset(memory, JUNK, bytes);
+void* static_shared(const void* site, unsigned long bytes) {
+  const auto known = std::find(declarations.begin(), declarations.end(), site);
+  const size_t index = known - declarations.begin();
+  if (index >= MOST_DECLARATIONS || bytes > MOST_SHARED) fail("too much static shared memory");
+  char* memory = static_fences[index].reserve(MOST_SHARED) + MOST_SHARED - bytes;
+  if (known == declarations.end()) {
+    declarations.push_back(site);
+    memset(memory, JUNK, bytes);
+  }
+  return memory;
 }
 
 void* dynamic_shared() { return shared; }
@@ -220,15 +230,14 @@ void complete_copies() {
 extern "C" const char* launch(void (*kernel)(void**), int blocks, int threads, size_t shared_bytes,
                               int thread_order, int n_arguments, const Parameter* parameters,
                               void* const* addresses, const size_t* sizes) {
-  constexpr size_t MOST_SHARED = 64 << 10;  // Turing's limit, the least of the supported cards.
   if (blocks < 1 || threads < 1 || threads > MOST_THREADS || threads % WARP ||
       shared_bytes > MOST_SHARED || n_arguments > MOST_ARGUMENTS)
     return "an invalid launch configuration";
 
   const FaultCatcher catcher;
   if (sigsetjmp(abandoned, 0)) return failure;
-  run_thread = kernel, order = Order(thread_order), gridDim.x = blocks;
-  shared = shared_fence.reserve(MOST_SHARED) + (MOST_SHARED - shared_bytes) / 16 * 16;
+  run_thread = kernel, order = Order(thread_order), gridDim = {unsigned(blocks), 1};
+  shared = dynamic_fence.reserve(MOST_SHARED) + (MOST_SHARED - shared_bytes) / 16 * 16;
 
   static void* pointers[MOST_ARGUMENTS];
   for (int i = 0; i < n_arguments; ++i) {
@@ -236,7 +245,9 @@ extern "C" const char* launch(void (*kernel)(void**), int blocks, int threads, s
     pointers[i] = is_array ? fenced_copy(arrays[i], addresses[i], sizes[i]) : nullptr;
     cells[i] = parameters[i].is_pointer ? pointers + i : addresses[i];
   }
-  for (int block : in_order(blocks)) {
+  static std::vector<int> block_order;
+  arrange(block_order, blocks);
+  for (int block : block_order) {
     blockIdx.x = block;
     run_block(threads, shared_bytes);
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 struct Dimensions {
-  unsigned x;
+  unsigned x, y;
 };
 extern Dimensions threadIdx, blockIdx, gridDim;
 
@@ -26,8 +26,8 @@ void meet_block(int line);
 Message* outbox();
 const Message* meet_warp(int line);
 
-// Shared memory is filled with junk for each block, when its first thread comes to the declaration.
-void poison_shared(void* memory, unsigned long bytes);
+// The block's memory for the declaration that `site` stands for. It begins as junk.
+void* static_shared(const void* site, unsigned long bytes);
 void* dynamic_shared();
 
 // A thread's 16-byte copies land only when it waits for them.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpu_unsup._core.blocks import row_blocks, working_memory
 from gpu_unsup._core.device import Array
-from gpu_unsup.kernels.cuda.catalog import DIRECT_DEPTH, SLAB, TILE_ROWS
+from gpu_unsup.kernels.cuda.catalog import DIRECT_DEPTH, PACKED_CENTERS, SLAB, TILE_ROWS
 from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, rows_of, threads_for, warps_for
 from gpu_unsup.kernels.rows import Rows
 
@@ -67,9 +67,11 @@ class TensorScreen:
         self._batch_rows = batch_rows
         fitting = _rows_that_fit_packed(self._d) if repeated else batch_rows
         held = n if n <= fitting else fitting // batch_rows * batch_rows
-        self._slots = [self._allocate(stop - start) for start, stop in row_blocks(held, batch_rows)]
+        self._slots = [
+            self._allocate(stop - start, 2) for start, stop in row_blocks(held, batch_rows)
+        ]
         self._slot_starts: list[int | None] = [None] * len(self._slots)
-        self.centers = self._allocate(n_centers)
+        self.centers = self._allocate(n_centers, PACKED_CENTERS)
         self.unproven = device.empty(batch_rows, device.xp.int32)
         self.origin = device.empty(self._d, device.xp.float32)
         self._launch("find_origin", warps_for(self._d), rows.values, n, self._d, self.origin)
@@ -87,8 +89,8 @@ class TensorScreen:
         blocks = ceil_div(n, TILE_ROWS)
         self._launch("screen_tensor", blocks, *packed, n, d, *self.centers, k, *outputs)
 
-    def _allocate(self, points: int) -> Packed:
-        device = self._device
+    def _allocate(self, points: int, multiple: int) -> Packed:
+        device, points = self._device, ceil_div(points, multiple) * multiple
         directions = device.empty((points, _packed_width(self._d)), device.xp.uint32)
         return Packed(directions, device.empty((points, 2), device.xp.float32))
 

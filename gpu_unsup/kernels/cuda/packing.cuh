@@ -7,6 +7,8 @@
 
 // Directions are padded with zeros to whole slabs of this many columns.
 constexpr int SLAB = 32;
+// Centres are taken this many at a time, and their Polars are padded to match.
+constexpr int PACKED_CENTERS = 64;
 
 struct alignas(8) Polar {
   float length;
@@ -24,10 +26,14 @@ __device__ inline float length_slack(int d) { return (d / 16 + 40) * 0x1p-24f; }
 // What one mma may lose, relative to |c| + sum |a b|: room for 32 truncations to 24 bits.
 constexpr float MMA_ERROR = 0x1p-18f;
 
-// Packs one point, by the whole warp.
-template <typename T>
-__device__ inline void pack_point(const T* point, const float* origin, int d, unsigned* direction,
-                                  Polar* polar) {
+// Packs point `index`, by the whole warp. Each INTERLEAVED consecutive points alternate their pairs
+// of halves: an mma wants two rows in alternate registers, and one centre in adjacent ones.
+template <int INTERLEAVED, typename T>
+__device__ inline void pack_point(const T* points, long long index, int d, const float* origin,
+                                  unsigned* directions, Polar* polars) {
+  const int n_pairs = slabs_for(d) * SLAB / 2, turn = index % INTERLEAVED;
+  const T* point = points + index * d;
+  unsigned* direction = directions + (index - turn) * n_pairs + turn;
   auto shifted = [&](int column) { return column < d ? float(point[column] - origin[column]) : 0; };
 
   float sq_length = 0;
@@ -37,10 +43,10 @@ __device__ inline void pack_point(const T* point, const float* origin, int d, un
 
   const float inverse = 1 / length;
   float sq_residual = 0;
-  for (int pair = lane_index(); pair < slabs_for(d) * SLAB / 2; pair += WARP) {
+  for (int pair = lane_index(); pair < n_pairs; pair += WARP) {
     const float low = shifted(2 * pair) * inverse, high = shifted(2 * pair + 1) * inverse;
     const unsigned halves = pack_halves(low, high);
-    direction[pair] = halves;
+    direction[pair * INTERLEAVED] = halves;
     float kept_low, kept_high;
     unpack_halves(halves, kept_low, kept_high);
     sq_residual += (low - kept_low) * (low - kept_low) + (high - kept_high) * (high - kept_high);
@@ -48,5 +54,5 @@ __device__ inline void pack_point(const T* point, const float* origin, int d, un
   const float rounding = 1.01f * sqrt(lane_sum(sq_residual)) + 0x1p-21f;
   // A slab is two mma steps, and a pair's two points each answer for half of them.
   const float accumulation = 1.1f * slabs_for(d) * MMA_ERROR;
-  if (lane_index() == 0) *polar = {length, rounding + accumulation};
+  if (lane_index() == 0) polars[index] = {length, rounding + accumulation};
 }

@@ -34,8 +34,7 @@ template <typename T>
 __global__ void pack_rows(const T* __restrict__ X, int n, int d, const float* __restrict__ origin,
                           unsigned* __restrict__ directions, float* __restrict__ polars) {
   for (long long row = grid_warp(); row < n; row += grid_warps())
-    pack_point(X + row * d, origin, d, directions + row * slabs_for(d) * (SLAB / 2),
-               (Polar*)polars + row);
+    pack_point<2>(X, row, d, origin, directions, (Polar*)polars);
 }
 
 // Begins an assignment: rounds the centres to T, bounds their norms, packs them unless `origin` is
@@ -45,6 +44,7 @@ __global__ void pack_rows(const T* __restrict__ X, int n, int d, const float* __
 //   One warp per centre.
 // Invariants
 //   - norms[j] is the norm of the rounded centre to 1%, underflow aside.
+//   - The Polars that pad the last tile are infinitely far away.
 template <typename T>
 __global__ void prepare_centers(const double* centers, int k, int d, T* rounded, T* norms,
                                 const float* origin, unsigned* directions, float* polars,
@@ -61,7 +61,9 @@ __global__ void prepare_centers(const double* centers, int k, int d, T* rounded,
   }
   sq_norm = lane_sum(sq_norm);
   if (lane_index() == 0) norms[center] = sqrt(sq_norm);
-  if (origin)
-    pack_point(centers + center * d, origin, d, directions + center * slabs_for(d) * (SLAB / 2),
-               (Polar*)polars + center);
+  if (!origin) return;
+  pack_point<1>(centers, center, d, origin, directions, (Polar*)polars);
+  if (center == 0)
+    for (int extra = k + lane_index(); extra <= ((k - 1) | (PACKED_CENTERS - 1)); extra += WARP)
+      ((Polar*)polars)[extra] = {infinity(), 0};
 }

@@ -17,11 +17,10 @@ __device__ inline void unpack_halves(unsigned pair, float& low, float& high) {
 }
 
 // C (16 x 8, float) += A (16 x 16, half) B (16 x 8, half), by the whole warp. Lane 4g + t holds
-//   a0 = A[g][2t, 2t+1]    a1 = A[g+8][2t, 2t+1]    b0 = B[2t, 2t+1][g]
-//   a2 = A[g][2t+8, 2t+9]  a3 = A[g+8][2t+8, 2t+9]  b1 = B[2t+8, 2t+9][g]
+//   a.x = A[g][2t, 2t+1]    a.y = A[g+8][2t, 2t+1]    b0 = B[2t, 2t+1][g]
+//   a.z = A[g][2t+8, 2t+9]  a.w = A[g+8][2t+8, 2t+9]  b1 = B[2t+8, 2t+9][g]
 //   c0, c1 = C[g][2t, 2t+1]    c2, c3 = C[g+8][2t, 2t+1]
-__device__ inline void mma_16x8x16(float& c0, float& c1, float& c2, float& c3, unsigned a0,
-                                   unsigned a1, unsigned a2, unsigned a3, unsigned b0,
+__device__ inline void mma_16x8x16(float& c0, float& c1, float& c2, float& c3, uint4 a, unsigned b0,
                                    unsigned b1) {
   asm volatile(
 #if __CUDA_ARCH__ >= 800
@@ -34,7 +33,7 @@ __device__ inline void mma_16x8x16(float& c0, float& c1, float& c2, float& c3, u
       "{%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
 #endif
       : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
-      : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
 // Starts a copy from global to shared memory that holds no register while it is under way.

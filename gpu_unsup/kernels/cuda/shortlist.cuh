@@ -40,11 +40,9 @@ struct Shortlist {
     // Works out where the first two came from, after keys from `base` were inserted in `old`.
     __device__ void trace(const State& old, int base) {
       const bool dethroned = best != old.best;
-      if (dethroned && second == old.best)
-        second_base = old.best_base;
-      else if (second != old.second)
-        second_base = base;
-      if (dethroned) best_base = base;
+      second_base = second != old.second ? base : old.second_base;
+      second_base = dethroned & (second == old.best) ? old.best_base : second_base;
+      best_base = dethroned ? base : old.best_base;
     }
   };
 
@@ -52,6 +50,9 @@ struct Shortlist {
   int* labels;
   int* rivals;  // For a row in `duels`, the other centre.
   Queue duels, unknown;
+  // The grid is flat, so this is ~SLOT_BITS. As a constant, it would take the one immediate operand
+  // of the instruction that masks and tags a key, and make that two instructions.
+  Key value_bits = ~SLOT_BITS * Key(gridDim.y);
 
   __device__ State begin(TileRow) const {
     const Key none = as_key(Value(infinity())) | SLOT_BITS;
@@ -62,7 +63,7 @@ struct Shortlist {
     const State old = state;
 #pragma unroll
     for (int slot = 0; slot < Tile::SLOTS; ++slot)
-      state.insert((as_key(values[slot]) & ~SLOT_BITS) | slot);
+      state.insert((as_key(values[slot]) & value_bits) | slot);
     state.trace(old, first + quad_lane());
   }
 

@@ -11,11 +11,13 @@
 // Invariants
 //   - A dot product may visit columns in any order, so a lane feeds 8 consecutive halves of a row
 //     and the same 8 of a centre to two mma steps, and nothing needs shuffling.
+//   - Rows are packed in pairs, so it takes consecutive rows only, not a list of them.
 //   - One barrier per stage. It publishes this stage, and shows that the other has been read.
 struct TensorTile {
   using Value = float;
-  static constexpr int SLOTS = 16;
-  static constexpr int CENTERS = QUAD * SLOTS;
+  static constexpr int CENTERS = PACKED_CENTERS;
+  static constexpr int SLOTS = CENTERS / QUAD;
+  static constexpr int ROW_PAIRS = QUAD_ROWS / 2;
   static constexpr int STAGE_SLABS = 4;
 
   struct Stages {
@@ -31,15 +33,16 @@ struct TensorTile {
   int k, d;
 
   int current = 0;  // The stage that is read next.
-  int rows[QUAD_ROWS];
+  const uint4* pair_directions[ROW_PAIRS];
   Polar polars[QUAD_ROWS];
-  uint4 directions[STAGE_SLABS][QUAD_ROWS];
+  uint4 directions[STAGE_SLABS][ROW_PAIRS][2];
 
-  __device__ void begin(Selection<int> selection, int first) {
+  __device__ void begin(Selection<int> rows, int first) {
 #pragma unroll
     for (int r = 0; r < QUAD_ROWS; ++r) {
-      rows[r] = selection[first + quad_first_row() + r];
-      polars[r] = row_polars[rows[r]];
+      const long long row = rows[first + quad_first_row() + r];
+      polars[r] = row_polars[row];
+      pair_directions[r / 2] = row_directions + (row / 2 * slabs_for(d) * QUAD + quad_lane()) * 2;
     }
     fetch_centers(0, 0);
   }
@@ -52,17 +55,18 @@ struct TensorTile {
 #pragma unroll
       for (int slot = 0; slot < SLOTS; ++slot) values[r][slot] = polars[r].error;
 
-    for (int slab = 0; slab < slabs; slab += STAGE_SLABS) {
+    int slab = 0;
+    do {
       if (first == 0 || slabs > STAGE_SLABS) load_rows(slab);
       finish_copies();
       __syncthreads();  // This stage is written, and the other has been read.
       current ^= 1;
-      if (slab + STAGE_SLABS < slabs)
-        fetch_centers(first, slab + STAGE_SLABS);
-      else if (first + CENTERS < k)
-        fetch_centers(first + CENTERS, 0);
+      const bool last = slab + STAGE_SLABS >= slabs;
+      const int next = last ? first + CENTERS : first;
+      if (next < k) fetch_centers(next, last ? 0 : slab + STAGE_SLABS);
       multiply(slabs - slab, values);
-    }
+      slab += STAGE_SLABS;
+    } while (slab < slabs);
 
     const float shrink = 1 - length_slack(d);
 #pragma unroll
@@ -87,53 +91,47 @@ struct TensorTile {
 
   __device__ void load_rows(int slab) {
 #pragma unroll
-    for (int s = 0; s < STAGE_SLABS; ++s)
+    for (int pair = 0; pair < ROW_PAIRS; ++pair) {
+      const uint4* from = pair_directions[pair] + slab * QUAD * 2;
 #pragma unroll
-      for (int r = 0; r < QUAD_ROWS; ++r)
-        if (slab + s < slabs_for(d))
-          directions[s][r] = __ldg(piece(row_directions, rows[r], slab) + s * QUAD);
+      for (int s = 0; s < STAGE_SLABS; ++s)
+        if (slab + s < slabs_for(d)) {
+          directions[s][pair][0] = __ldg(from + s * QUAD * 2);
+          directions[s][pair][1] = __ldg(from + s * QUAD * 2 + 1);
+        }
+    }
   }
 
   __device__ void fetch_centers(int first, int slab) {
 #pragma unroll
-    for (int i = threadIdx.x; i < CENTERS * QUAD; i += THREADS) {
+    for (int round = 0; round < CENTERS * QUAD / THREADS; ++round) {
       // An mma leaves column 2t + e of its 8 with quad lane t, as the e-th of a pair of slots.
-      const int place = i / QUAD, pair = place / 8, column = place % 8;
-      const int center = min(first + center_in(2 * pair + column % 2, column / 2), k - 1);
+      const unsigned i = round * THREADS + threadIdx.x, pair = i / WARP, column = i % WARP / QUAD;
+      const long long center = min(first + center_in(2 * pair + column % 2, column / 2), k - 1);
+      const uint4* from = center_directions + (center * slabs_for(d) + slab) * QUAD + quad_lane();
 #pragma unroll
       for (int s = 0; s < STAGE_SLABS; ++s)
-        if (slab + s < slabs_for(d))
-          start_copy(&stages.directions[current][s][i],
-                     piece(center_directions, center, slab) + s * QUAD);
+        if (slab + s < slabs_for(d)) start_copy(&stages.directions[current][s][i], from + s * QUAD);
     }
-    if (threadIdx.x < CENTERS) {
-      const int center = first + threadIdx.x;
-      stages.polars[current][threadIdx.x] = center < k ? center_polars[center] : Polar{infinity(), 0};
-    }
+    if (threadIdx.x < CENTERS / 2)
+      start_copy((uint4*)&stages.polars[current][2 * threadIdx.x],
+                 (const uint4*)&center_polars[first + 2 * threadIdx.x]);
   }
 
   __device__ void multiply(int slabs_left, float (&sums)[QUAD_ROWS][SLOTS]) const {
 #pragma unroll
     for (int s = 0; s < STAGE_SLABS; ++s) {
-      if (s >= slabs_left) break;
+      if (s > 0 && s >= slabs_left) break;
 #pragma unroll
       for (int slot = 0; slot < SLOTS; slot += 2) {
-        const uint4 c = stages.directions[current ^ 1][s][slot / 2 * WARP + lane_index()];
+        const uint4 b = stages.directions[current ^ 1][s][slot / 2 * WARP + lane_index()];
 #pragma unroll
-        for (int r = 0; r < QUAD_ROWS; r += 2) {
-          const uint4 top = directions[s][r], bottom = directions[s][r + 1];
-          float *upper = &sums[r][slot], *lower = &sums[r + 1][slot];
-          mma_16x8x16(upper[0], upper[1], lower[0], lower[1], top.x, bottom.x, top.y, bottom.y, c.x,
-                      c.y);
-          mma_16x8x16(upper[0], upper[1], lower[0], lower[1], top.z, bottom.z, top.w, bottom.w, c.z,
-                      c.w);
+        for (int pair = 0; pair < ROW_PAIRS; ++pair) {
+          float *top = &sums[2 * pair][slot], *bottom = &sums[2 * pair + 1][slot];
+          mma_16x8x16(top[0], top[1], bottom[0], bottom[1], directions[s][pair][0], b.x, b.y);
+          mma_16x8x16(top[0], top[1], bottom[0], bottom[1], directions[s][pair][1], b.z, b.w);
         }
       }
     }
-  }
-
-  // This lane's quarter of one slab of a packed point.
-  __device__ const uint4* piece(const uint4* packed, long long point, int slab) const {
-    return packed + (point * slabs_for(d) + slab) * QUAD + quad_lane();
   }
 };

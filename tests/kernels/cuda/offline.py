@@ -20,7 +20,9 @@ class Compiled(NamedTuple):
     shared_bytes: int
 
 
+@cache
 def require_cupy():
+    """The real CuPy, even while a test has put a stand-in in its place."""
     require(find_spec("cupy"), "CuPy")
     import cupy
 

@@ -1,0 +1,67 @@
+"""Every kernel compiles offline with NVRTC, within its resources, to the instructions intended."""
+
+import os
+import re
+
+import pytest
+
+from gpu_unsup.kernels.cuda.catalog import KERNELS
+from tests.kernels.cuda.offline import compile_for, disassemble
+from tests.kernels.cuda.probes import PROBES
+
+ARCHITECTURES = (75, 80, 90, 120)
+EVERYTHING = os.environ.get("GPU_UNSUP_COMPILE_ALL") == "1"
+TARGETS = [
+    (kernel, architecture)
+    for kernel in KERNELS.values()
+    for architecture in ARCHITECTURES
+    if EVERYTHING or architecture == 90 or kernel.element != "double"
+]
+TENSOR = KERNELS["screen_tensor", None]
+
+
+@pytest.mark.parametrize(("kernel", "architecture"), TARGETS, ids=str)
+def test_kernel_compiles_without_spills_and_within_its_shared_memory(kernel, architecture):
+    compiled = compile_for(kernel, architecture)
+    assert compiled.local_bytes == 0
+    assert compiled.shared_bytes <= (34 if kernel is TENSOR else 24) * 1024
+
+
+@pytest.mark.parametrize("architecture", [75, 90])
+@pytest.mark.parametrize("probe", PROBES.values(), ids=str)
+def test_probes_compile(probe, architecture):
+    assert compile_for(probe, architecture).registers > 0
+
+
+def test_catalog_lists_every_kernel_in_the_sources():
+    sources = "".join(path.read_text() for path in TENSOR.path.parent.glob("*.cu*"))
+    declared = re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", sources)
+    assert sorted(declared) == sorted({function for function, _ in KERNELS})
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_tensor_screen_uses_tensor_cores_and_wide_loads(architecture, tmp_path):
+    code = disassemble(compile_for(TENSOR, architecture), tmp_path)
+    if architecture == 75:
+        assert code.count("HMMA.1688.F32") == 256
+    else:
+        assert code.count("HMMA.16816.F32") == 128
+        assert re.search(r"LDGSTS\S*\.128", code)
+    assert re.search(r"LDG\S*\.128", code)
+    assert re.search(r"LDS\S*\.128", code)
+
+
+@pytest.mark.parametrize("function", ["screen_direct", "measure_all", "score_candidates"])
+def test_direct_tile_reads_shared_memory_in_vectors(function, tmp_path):
+    assert "LDS.128" in disassemble(compile_for(KERNELS[function, "float"], 90), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [TENSOR, *(KERNELS[name, "float"] for name in ("pack_rows", "screen_direct", "measure_all"))],
+    ids=str,
+)
+def test_float32_passes_do_no_float64_arithmetic(kernel, tmp_path):
+    float64 = re.compile(r"\bD(ADD|MUL|FMA|SETP)\b|\.F64\b")
+    assert float64.search(disassemble(compile_for(KERNELS["settle", "float"], 90), tmp_path))
+    assert not float64.search(disassemble(compile_for(kernel, 90), tmp_path))

@@ -1,0 +1,159 @@
+"""The kernels under every thread order, and on the paths that only large inputs take."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpu_unsup import config_context
+from gpu_unsup.kernels.cuda import launching, means, nearest, seeding
+from gpu_unsup.kernels.cuda.catalog import KERNELS
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.seeding import seed_search
+from tests.kernels import references
+from tests.kernels.cases import DTYPES, Case, Recipe
+from tests.kernels.checks import CHECKS
+
+RECIPES = [
+    Recipe("near_ties", 300, 150, 70, "float32"),
+    Recipe("exact_ties", 601, 20, 5, "float32"),
+    Recipe("outliers", 2300, 3, 35, "float32"),
+    Recipe("near_ties", 290, 19, 37, "float64"),
+    Recipe("plain", 150, 201, 3, "float32", sparse=True),
+    Recipe("plain", 80, 20, 3, "float64", sparse=True),
+]
+
+
+def run_checks(device, case, names=CHECKS):
+    with device.active():
+        for name in names:
+            CHECKS[name](device, case)
+
+
+def record_reads(device, monkeypatch):
+    reads, read = [], device.read
+
+    def recording(array):
+        reads.append(read(array))
+        return reads[-1].copy()
+
+    monkeypatch.setattr(device, "read", recording)
+    return reads
+
+
+@pytest.fixture
+def short_launches(gpu_backend, monkeypatch):
+    """Limits under which small inputs are split as huge ones are."""
+    monkeypatch.setattr(gpu_backend.device, "multiprocessors", 1)
+    monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**18, "double": 2**17})
+    monkeypatch.setattr(launching, "MOST_ROWS_PER_LAUNCH", 201)
+    monkeypatch.setattr(means, "CSR_TRIPS_PER_LAUNCH", 7)
+    monkeypatch.setattr(seeding, "MOST_SCORING_BLOCKS", 1)
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=str)
+def test_every_thread_order_gives_the_same_bits(emulated, monkeypatch, recipe):
+    device, outcomes = emulated.device, []
+    reads = record_reads(device, monkeypatch)
+    for device.order in "forward", "reversed", "shuffled":
+        run_checks(device, recipe.make())
+        outcomes.append([array.tobytes() for array in reads])
+        reads.clear()
+    assert outcomes[0] == outcomes[1] == outcomes[2] != []
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_busy_card_gives_the_same_bits_twice(card, monkeypatch, dtype):
+    case, reads = Recipe("near_ties", 40001, 40, 70, dtype).make(), record_reads(card, monkeypatch)
+    for _ in range(2):
+        run_checks(card, case, ["nearest", "means", "seed_search"])
+    contents = [array.tobytes() for array in reads]
+    assert contents[: len(reads) // 2] == contents[len(reads) // 2 :]
+
+
+@pytest.mark.usefixtures("short_launches")
+@pytest.mark.parametrize("recipe", RECIPES, ids=str)
+def test_work_split_over_many_launches(gpu_backend, recipe):
+    run_checks(gpu_backend.device, recipe.make())
+
+
+def test_every_instantiation_is_executed(emulated, monkeypatch):
+    monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**16, "double": 2**16})
+    launched, run = set(), emulated.device._run
+    monkeypatch.setattr(emulated.device, "_run", lambda k, *rest: (launched.add(k), run(k, *rest)))
+    for dtype in DTYPES:
+        for sparse in False, True:
+            run_checks(emulated.device, Recipe("plain", 30, 20, 15, dtype, sparse).make())
+    assert launched == set(KERNELS.values())
+
+
+@pytest.mark.parametrize("rows_per_launch", [37, 2**24])
+def test_half_precision_copy_that_only_partly_fits(gpu_backend, monkeypatch, rows_per_launch):
+    monkeypatch.setattr(nearest, "_FEWEST_PACKED_ROWS", 16)
+    monkeypatch.setattr(launching, "MOST_ROWS_PER_LAUNCH", rows_per_launch)
+    case = Recipe("near_ties", 333, 40, 35, "float32").make()
+    with config_context(working_memory=0.02):
+        run_checks(gpu_backend.device, case, ["nearest", "nearest_as_centers_move"])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_rows_that_are_aligned_only_to_their_dtype(gpu_backend, monkeypatch, dtype):
+    device, case = gpu_backend.device, Recipe("near_ties", 130, 32, 35, dtype).make()
+    monkeypatch.setattr(device, "order", "reversed", raising=False)  # It keeps the misalignment.
+    shifted = device.put(np.r_[case.X[0, :1], case.X.ravel()])[1:]
+    rows = Rows(device.xp.reshape(shifted, case.X.shape), device, 100.0)
+    monkeypatch.setattr(Case, "rows_on", lambda *_: rows)
+    run_checks(device, case)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "names"),
+    [
+        (Recipe("plain", 40001, 2, 3, "float32"), ["means", "seed_search"]),
+        (Recipe("plain", 5, 20001, 3, "float32"), list(CHECKS)),
+        (Recipe("plain", 1500, 2, 600, "float32"), ["nearest", "means"]),
+    ],
+    ids=["many_rows", "many_columns", "many_clusters"],
+)
+def test_one_large_dimension(gpu_backend, recipe, names):
+    run_checks(gpu_backend.device, recipe.make(), names)
+
+
+@pytest.mark.parametrize("d", [2, 17])
+def test_a_hundred_thousand_centres(gpu_backend, d):
+    device, case = gpu_backend.device, Recipe("plain", 20, d, 100_000, "float32").make()
+    with device.active():
+        search = nearest.NearestCenters(case.rows_on(device), len(case.centers), False)
+        labels = device.read(search.assign(device.put(case.centers)))
+    assert_array_equal(labels, references.sq_distances(case.centers, case.X).argmin(axis=0))
+
+
+@pytest.mark.parametrize("trial", [15, 16, 36])
+def test_more_candidates_than_one_pass_scores(gpu_backend, trial):
+    device, case = gpu_backend.device, Recipe("plain", 200, 5, 1, "float64").make()
+    candidates, seeds = np.arange(1, 38), [0]
+    with device.active():
+        search = seed_search(case.rows_on(device), 0, 3, len(candidates))
+        for _ in range(2):
+            gains = device.read(search.gains(device.put(candidates)))
+            expected = references.seed_gains(case.X, case.every_weight, seeds, candidates)
+            assert_allclose(gains, expected, rtol=1e-11, atol=1e-11)
+            search.accept(device.put(np.array([trial])))
+            seeds.append(candidates[trial])
+
+
+@pytest.mark.cuda
+def test_offsets_beyond_32_bits(card):
+    n, d, xp = 2**25 + 3, 65, card.xp
+    if card.free_bytes() < 14 * 2**30:
+        pytest.skip("needs 14 GiB of GPU memory")
+    with card.active():
+        X = card.full((n, d), 0, xp.float32)
+        X[-1, :] = 1
+        rows, centers = Rows(X, card, 1.0), card.put(np.repeat([[0.0], [1.0]], d, axis=1))
+        labels = nearest.NearestCenters(rows, 2, True).assign(centers)
+        averages, weights, _ = map(card.read, means.ClusterMeans(rows, 2).update(labels))
+        sampled = card.read(seed_search(rows, 0, 2, 1).sample(card.put(np.array([0.5]))))
+    assert_array_equal(averages, card.read(centers))
+    assert weights.tolist() == [n - 1, 1]
+    assert sampled.tolist() == [n - 1]

@@ -1,0 +1,132 @@
+"""The checks can fail: each fault planted in the real sources is caught."""
+
+import re
+from functools import partial
+
+import pytest
+
+from gpu_unsup import config_context
+from gpu_unsup.kernels.cuda.catalog import KERNELS
+from tests.kernels.cases import Recipe
+from tests.kernels.checks import CHECKS
+from tests.kernels.cuda import test_error_bounds as bounds
+
+
+def check(name, *recipe, sparse=False):
+    return lambda device: CHECKS[name](device, Recipe(*recipe, "float32", sparse).make())
+
+
+def check_bounds(make):
+    return lambda device: bounds.check_tensor_bounds(device, make())
+
+
+DIRECT = check("nearest", "near_ties", 140, 16, 70)
+TENSOR = check("nearest", "near_ties", 140, 140, 70)
+TIES = check("nearest", "exact_ties", 140, 4, 40)
+MEANS = check("means", "plain", 1100, 5, 2)
+SEEDS = check("seed_search", "plain", 300, 5, 2)
+CSR_MEANS = check("means", "plain", 90, 21, 2, sparse=True)
+
+
+def three_way_calls(device):
+    case = Recipe("plain", 50, 4, 6, "float32").make()
+    CHECKS["nearest"](device, case._replace(centers=1 + 1e-9 * case.centers))
+
+
+def long_segments(device):
+
+    with config_context(working_memory=0):
+        check("means", "plain", 600, 300, 1)(device)
+
+
+# Each barrier, named by its comment, and a check that needs it.
+BARRIERS = {
+    "The last call's sums have been read.": SEEDS,
+    "This call's sums are written.": MEANS,
+    "The last stage has been read.": DIRECT,
+    "This stage is written.": DIRECT,
+    "This stage is written, and the other has been read.": TENSOR,
+    "They have been read.": MEANS,
+    "Every run is counted.": MEANS,
+    "The room is claimed.": MEANS,
+    "This stretch is staged.": MEANS,
+    "The last stretch has been read.": long_segments,
+    "The costs are written, and the last choice has been read.": SEEDS,
+    "The choice is made.": SEEDS,
+}
+# A shuffle or match stands beside each of these. In the emulator it orders memory; CUDA does not
+# promise that it will.
+MASKED_BARRIERS = {"The tallies so far are written.", "This row is added."}
+
+# What is replaced, by what, and a check that must notice.
+FAULTS = {
+    "copies not awaited": ("      finish_copies();\n", "", check_bounds(bounds.unequal_lengths)),
+    "a row too few": ("position < rows.count}", "position < rows.count - 1}", DIRECT),
+    "a read past the rows": ("min(position, count - 1)", "min(position, count)", DIRECT),
+    "a centre too many": (
+        "center_in(slot) < centers.count",
+        "center_in(slot) <= centers.count",
+        check("nearest", "plain", 99, 4, 5),
+    ),
+    "a column too few": ("level < depth; ++level", "level < depth - 1; ++level", DIRECT),
+    "a slab too few": ("s >= slabs_left)", "s >= slabs_left - 2)", TENSOR),
+    "shared overrun": ("i < STRETCH; i += WARP", "i <= STRETCH; i += WARP", MEANS),
+    "a CSR value too few": ("i < end; i += WARP", "i < end - 1; i += WARP", CSR_MEANS),
+    "ties to the highest": ("other.center < center", "other.center > center", TIES),
+    "no duels": ("state.second <= limit", "false", TENSOR),
+    "no full scans": ("state.third <= limit", "false", three_way_calls),
+    "centres' rounding ignored": (
+        "per_norm * norms[center]",
+        "0",
+        check("nearest", "offset", 300, 3, 9),
+    ),
+    "halves' rounding halved": (
+        "1.01f * sqrt",
+        "0.5f * sqrt",
+        check_bounds(bounds.aligned_roundings),
+    ),
+    "accumulation ignored": (
+        "rounding + accumulation",
+        "rounding",
+        check_bounds(bounds.dropped_products),
+    ),
+    "lengths' rounding ignored": ("(d / 16 + 40) *", "0 *", check_bounds(bounds.unequal_lengths)),
+    "underflow ignored": ("d * 0x1p-120f", "0", check_bounds(bounds.underflowing_squares)),
+}
+
+SOURCES = "".join(path.read_text() for path in KERNELS["settle", "float"].path.parent.glob("*.cu*"))
+BARRIER = r"__sync(?:threads|warp)\(\);"
+
+
+def assert_caught(device, edit, run):
+    from tests.emulator import ORDERS, EmulationError
+
+    def passes(order):
+        device.order = order
+        try:
+            run(device)
+        except (AssertionError, EmulationError, IndexError):  # A wild label is an IndexError.
+            return False
+        return True
+
+    assert passes("shuffled"), "The check fails without the fault."
+    device.edit_source = edit
+    assert not all(map(passes, ORDERS))
+
+
+def test_every_barrier_is_listed():
+    comments = re.findall(rf"{BARRIER}(?:  // (.*))?", SOURCES)
+    assert sorted(comments) == sorted([*BARRIERS, *MASKED_BARRIERS])
+
+
+@pytest.mark.parametrize("comment", BARRIERS)
+def test_a_removed_barrier_is_caught(emulated, comment):
+    remove = partial(re.sub, rf"{BARRIER}  // {re.escape(comment)}", "")
+    assert_caught(emulated.device, remove, BARRIERS[comment])
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(emulated, fault):
+    old, new, run = FAULTS[fault]
+    assert SOURCES.count(old) == 1
+    assert_caught(emulated.device, lambda source: source.replace(old, new), run)
