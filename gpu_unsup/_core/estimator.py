@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -28,7 +29,7 @@ class Estimator(BaseEstimator):
                     if name.endswith("_"):
                         delattr(self, name)
             table = take_in(X)
-            validate_data(self, X, skip_check_array=True, reset=not continues)
+            self._match_columns(X, table)
             yield table
         except BaseException:
             vars(self).clear()
@@ -37,10 +38,21 @@ class Estimator(BaseEstimator):
 
     def _take_in_new(self, X: Any) -> Table:
         """Take in rows for a fitted model, which must have the columns that it was fitted on."""
-        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
         table = take_in(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        self._match_columns(X, table)
         return table
+
+    def _match_columns(self, X: Any, table: Table) -> None:
+        """Record the columns of a first fit, or check those of later rows against them."""
+        is_first = not hasattr(self, "n_features_in_")
+        # Looking for column names takes as long as the rest of a small call.
+        has_no_names = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
+        if has_no_names and (is_first or self.n_features_in_ == table.shape[1]):
+            self.n_features_in_: int = table.shape[1]
+        else:
+            validate_data(self, X, skip_check_array=True, reset=is_first)
 
     def __getstate__(self) -> dict[str, Any]:
         # A model fitted on a GPU must load where there is none.

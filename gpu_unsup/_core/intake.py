@@ -35,23 +35,17 @@ class Table(NamedTuple):
 
 def take_in(X: Any, name: str = "X") -> Table:
     """Accept an array of any library, a frame, a sparse matrix or nested lists."""
-    if type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size:
-        table = Table(np.require(X, requirements="CA"), CPU, NUMPY)
-    elif scipy.sparse.issparse(X):
-        table = Table(_host_csr(X, name), CPU, NUMPY)
-    elif on_gpu := cuda.sparse_gpu_matrix(X):
-        _check_shape(on_gpu[0].shape, name)
-        table = Table(*on_gpu, recipient_for(on_gpu[0].data))
-    elif gpu := cuda.gpu_holding(X):
-        table = Table(_gpu_dense(X, gpu, name), gpu, recipient_for(X))
-    else:
-        table = Table(np.require(_host_dense(X, name), requirements="CA"), CPU, recipient_for(X))
-    if max(table.shape) > _MOST_ROWS_OR_COLUMNS:
-        raise ValueError(
-            f"{name} has shape {table.shape}; the limit is {_MOST_ROWS_OR_COLUMNS:,} rows and as "
-            "many columns. Fit on a sample, or in parts with partial_fit."
-        )
-    return table
+    if hasattr(X, "shape"):
+        _check_shape(tuple(X.shape), name)  # Before any copy is made.
+    if type(X) is np.ndarray and X.dtype in _FLOATS:
+        return Table(np.require(X, requirements="CA"), CPU, NUMPY)
+    if scipy.sparse.issparse(X):
+        return Table(_host_csr(X), CPU, NUMPY)
+    if on_gpu := cuda.sparse_gpu_matrix(X):
+        return Table(*on_gpu, recipient_for(on_gpu[0].data))
+    if gpu := cuda.gpu_holding(X):
+        return Table(_gpu_dense(X, gpu, name), gpu, recipient_for(X))
+    return Table(np.require(_host_dense(X, name), requirements="CA"), CPU, recipient_for(X))
 
 
 def take_in_small(X: Any, name: str) -> np.ndarray:
@@ -109,10 +103,14 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
             f"{name} is empty: found 0 {what}(s) (shape={shape}) while a minimum of 1 is required. "
             "Check the step that loaded or filtered it."
         )
+    if max(shape) > _MOST_ROWS_OR_COLUMNS:
+        raise ValueError(
+            f"{name} has shape {shape}; the limit is {_MOST_ROWS_OR_COLUMNS:,} rows and as many "
+            "columns. Fit on a sample, or in parts with partial_fit."
+        )
 
 
 def _gpu_dense(X: Any, gpu: Device, name: str) -> Matrix:
-    _check_shape(tuple(X.shape), name)
     with gpu.active():
         xp, values = gpu.xp, gpu.adopt(X)
         if xp.isdtype(values.dtype, "complex floating"):
@@ -120,8 +118,7 @@ def _gpu_dense(X: Any, gpu: Device, name: str) -> Matrix:
         return values if values.dtype == xp.float32 else xp.astype(values, xp.float64, copy=False)
 
 
-def _host_csr(X: Any, name: str) -> Csr:
-    _check_shape(X.shape, name)
+def _host_csr(X: Any) -> Csr:
     matrix = X
     if X.format != "csr" or X.dtype not in _FLOATS:
         matrix = check_array(X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
@@ -139,8 +136,6 @@ def _host_csr(X: Any, name: str) -> Csr:
 def _host_dense(X: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked (missing) values. Drop those rows or impute them.")
-    if hasattr(X, "shape"):
-        _check_shape(tuple(X.shape), name)
     try:
         values = check_array(
             X,

@@ -35,7 +35,7 @@ def sample_rows(rows: Rows, size: int, random_state: np.random.RandomState) -> R
     if sample.weights is not None and not device.read(sample.weights).any():
         # Weight is so rare that the sample missed it all.
         drawn = RowSampler(rows).draw(random_state, size)
-        return take_rows(rows.unweighted(), device.put(drawn.astype(np.int64)))
+        return take_rows(rows.unweighted(), device.put(drawn))
     return sample
 
 
@@ -44,13 +44,17 @@ def minibatch_step(
 ) -> MiniBatchState:
     """Fold in a batch whose `labels` name the nearest of the state's centres."""
     device, xp, k = batch.device, batch.device.xp, len(state.counts)
-    means, weights, _ = cluster_means(batch, k).update(labels)
-    counts = state.counts + device.read(weights)
-    kept = device.put(state.counts / np.where(counts > 0, counts, 1.0))
-    blended = state.centers - means
-    blended *= kept[:, None]
-    blended += means
-    centers = xp.where(weights[:, None] > 0, blended, state.centers)
+    centers, weights, _ = cluster_means(batch, k).update(labels)
+    added = device.read(weights)
+    counts, before = state.counts + added, state.centers
+    if not state.counts.all():
+        # A start can be too far from its first rows for the difference below to keep them.
+        is_new = device.put((state.counts == 0) & (added > 0))
+        before = xp.where(is_new[:, None], centers, before)
+    # In place: for text, k x d is far more than the batch.
+    centers -= before
+    centers *= device.put(added / np.where(counts > 0, counts, 1.0))[:, None]
+    centers += before
 
     since = state.rows_since_reassignment + options.batch_size
     if state.counts.all() and since < _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS * k:
@@ -102,7 +106,7 @@ def minibatch_kmeans(
     with progress("mini-batch k-means", max_steps, shown=verbose) as advance:
         for step in range(1, max_steps + 1):
             drawn = sampler.draw(options.random_state, options.batch_size)
-            batch, before = take_rows(unweighted, device.put(drawn.astype(np.int64))), state.centers
+            batch, before = take_rows(unweighted, device.put(drawn)), state.centers
             labels = label_rows(batch, before)
             cost = inertia_of(batch, before, labels) / options.batch_size
             state = minibatch_step(batch, labels, state, options)

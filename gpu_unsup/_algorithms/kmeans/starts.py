@@ -18,7 +18,12 @@ class RowSampler:
         self._running /= self._running[-1]
 
     def draw(self, random_state: np.random.RandomState, size: int) -> np.ndarray:
-        return self._running.searchsorted(random_state.random_sample(size), side="right")
+        running, fractions = self._running, random_state.random_sample(size)
+        # Under equal weights this guess is nearly always right, and spares a search's cache misses.
+        drawn = (fractions * len(running)).astype(np.int64)
+        wrong = (running[drawn] <= fractions) | (running[drawn - 1] > fractions)
+        drawn[wrong] = running.searchsorted(fractions[wrong], side="right")
+        return drawn
 
 
 def _probabilities(rows: Rows) -> np.ndarray:

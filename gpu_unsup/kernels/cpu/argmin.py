@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
+from gpu_unsup.kernels.cpu.compiling import helper, inlined
 from gpu_unsup.kernels.cpu.panels import pack, pad_list
 from gpu_unsup.kernels.cpu.screen import Screen
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, expanded_tile
@@ -19,7 +19,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     append_lanes,
     gather,
-    lane_numbers,
+    item,
     lanes_of,
     load,
     maximum,
@@ -29,7 +29,6 @@ from gpu_unsup.kernels.cpu.vectors import (
     select,
     splat,
     sqrt,
-    store,
 )
 
 _INFINITY_BITS = 0x7F800000
@@ -47,9 +46,9 @@ class Scratch(NamedTuple):
     listed: np.ndarray
 
 
-@inlined
+@helper
 def two_nearest(
-    panel: np.ndarray, norms: Vector, screen: Screen, group: int
+    panel: np.ndarray, norms: Vector, screen: Screen, group: int, X: np.ndarray, next_row: int
 ) -> tuple[Vector, Vector, Vector]:
     """Each row's lowest and second-lowest score in a group, and the slot of the lowest.
 
@@ -62,9 +61,11 @@ def two_nearest(
     half_norms = norms * 0.5
     while first < stop:
         if screen.direct:
-            tile = direct_tile(panel, screen.points, first)
+            tile = direct_tile(panel, screen.points, first, X, next_row)
         else:
-            tile = expanded_tile(panel, screen.points, first, half_norms, screen.half_norms)
+            tile = expanded_tile(
+                panel, screen.points, first, X, next_row, half_norms, screen.half_norms
+            )
         before = best
         for point in range(TILE):
             score = (reinterpret(tile[point]) & ~_POINT_BITS) | point
@@ -75,7 +76,7 @@ def two_nearest(
     return reinterpret(best), reinterpret(second), best_tile + (best & _POINT_BITS)
 
 
-@inlined
+@helper
 def at_least(score: Vector, norms: Vector, screen: Screen) -> Vector:
     """A lower bound on the distance behind a score."""
     slack = norms * screen.slack_per_norm + screen.slack_floor
@@ -88,7 +89,7 @@ def _at_most(score: Vector, norms: Vector, screen: Screen) -> Vector:
     return sqrt((maximum(score, 0) + slack) * screen.grow)
 
 
-@inlined
+@helper
 def list_unproven(bounds: np.ndarray, first_group: int, stop_group: int, out: np.ndarray) -> int:
     """List the rows for which one of these groups may hold a centre as near as their own."""
     n_groups, width = bounds.shape[0] - 1, bounds.shape[1]
@@ -105,7 +106,7 @@ def list_unproven(bounds: np.ndarray, first_group: int, stop_group: int, out: np
     return count
 
 
-@helper
+@inlined
 def screen_listed(
     X: np.ndarray,
     start: int,
@@ -122,10 +123,11 @@ def screen_listed(
     while position < count:
         norms = pack(X, start, listed, position, screen.scale, screen.offset, panel)
         rows = load(listed, position, panel)
+        next_row = start + item(listed, min(position + lanes_of(panel), count - 1))
         best = rival = splat(math.inf, panel)  # The rival is the runner-up in the best's group.
         best_slot = best_group = splat(0, listed)
         for group in range(n_groups):
-            score, second, slot = two_nearest(panel, norms, screen, group)
+            score, second, slot = two_nearest(panel, norms, screen, group, X, next_row)
             if n_groups > 1:
                 scatter(bounds, group * width, rows, at_least(score, norms, screen))
             better = score < best
@@ -140,12 +142,12 @@ def screen_listed(
         position += lanes_of(panel)
 
 
-@inlined
+@helper
 def rounded_up(sq_distance: float, screen: Screen) -> float:
     return math.sqrt(sq_distance) * screen.scale * (1 + OUTWARDS) + SMALLEST_BOUND
 
 
-@helper
+@inlined
 def settle(
     X: np.ndarray,
     start: int,
@@ -183,34 +185,3 @@ def settle(
         labels[start + row] = label
         bounds[n_groups, row] = upper
     return count
-
-
-@kernel
-def label_afresh(
-    X: np.ndarray,
-    start: int,
-    stop: int,
-    screen: Screen,
-    labels: np.ndarray,
-    all_bounds: np.ndarray,
-    scratch: Scratch,
-) -> int:
-    """Label rows from nothing, and return how many were close calls.
-
-    `all_bounds` has an entry for each chunk, or just one, which then serves as scratch.
-    """
-    width, listed = all_bounds.shape[2], scratch.listed
-    n_close = 0
-    while start < stop:
-        bounds = all_bounds[min(start // width, all_bounds.shape[0] - 1)]
-        count = min(width, stop - start)
-        row = 0
-        while row < width:
-            store(listed, row, minimum(lane_numbers(listed) + row, count - 1))
-            # Columns past the last row keep this, and so are never listed.
-            store(bounds, bounds.size - width + row, splat(-math.inf, bounds))
-            row += lanes_of(listed)
-        screen_listed(X, start, count, screen, labels, bounds, scratch)
-        n_close += settle(X, start, screen, labels, bounds, listed)
-        start += width
-    return n_close

@@ -1,9 +1,9 @@
-"""Relabelling after the centres moved, with bounds that spare most rows the tiling.
+"""Labelling rows, with bounds that spare most rows the tiling.
 
 One group of centres gives Hamerly's method, and several give Yinyang. `argmin` defines the bounds.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
@@ -18,37 +18,44 @@ from gpu_unsup.kernels.cpu.argmin import (
     two_nearest,
 )
 from gpu_unsup.kernels.cpu.compiling import inlined, kernel
+from gpu_unsup.kernels.cpu.drift import Drift
 from gpu_unsup.kernels.cpu.panels import pack
 from gpu_unsup.kernels.cpu.screen import Screen
 from gpu_unsup.kernels.cpu.tiling import exact_sq_distance
-from gpu_unsup.kernels.cpu.vectors import gather, lanes_of, load, scatter, select, store
+from gpu_unsup.kernels.cpu.vectors import (
+    gather,
+    item,
+    lane_numbers,
+    lanes_of,
+    load,
+    maximum,
+    minimum,
+    scatter,
+    select,
+    splat,
+    store,
+)
 
 # Going group by group packs a row once per group, which pays only while few groups are open.
 _MOST_OPEN_GROUPS = 0.55
 
 
-class Drift(NamedTuple):
-    """At least how far centres moved since the bounds were last valid, as float32."""
-
-    of_center: np.ndarray
-    of_group: np.ndarray
-
-
 @inlined
 def _loosen(bounds: np.ndarray, labels: np.ndarray, start: int, drift: Drift) -> None:
     n_groups, width = bounds.shape[0] - 1, bounds.shape[1]
-    for group in range(n_groups + 1):
-        row = 0
-        while row < width:
-            at = group * width + row
-            bound = load(bounds, at, bounds)
-            if group < n_groups:
-                bound = (bound - drift.of_group[group]) * (1 - OUTWARDS)
-            else:
-                own = gather(drift.of_center, 0, load(labels, start + row, bounds))
-                bound = (bound + own) * (1 + OUTWARDS)
-            store(bounds, at, bound)
-            row += lanes_of(bounds)
+    for row in range(0, width, lanes_of(bounds)):
+        own, at = load(labels, start + row, bounds), n_groups * width + row
+        upper = (load(bounds, at, bounds) + gather(drift.of_center, 0, own)) * (1 + OUTWARDS)
+        store(bounds, at, upper)
+        if drift.clearance.shape[0]:
+            before = load(bounds, row, bounds)
+            to_neighbors = before - gather(drift.of_neighbors, 0, own)
+            to_rest = maximum(before - drift.of_group[0], gather(drift.clearance, 0, own) - upper)
+            store(bounds, row, minimum(to_neighbors, to_rest) * (1 - OUTWARDS))
+    for group in range(0 if drift.clearance.shape[0] else n_groups):
+        moved = item(drift.of_group, group)
+        for at in range(group * width, (group + 1) * width, lanes_of(bounds)):
+            store(bounds, at, (load(bounds, at, bounds) - moved) * (1 - OUTWARDS))
 
 
 @inlined
@@ -60,23 +67,56 @@ def _screen_group(
     labels: np.ndarray,
     bounds: np.ndarray,
     scratch: Scratch,
-) -> None:
-    """Renew one group's bound for the rows to which it is open."""
+) -> int:
+    """Renew one group's bound for the rows to which it is open, and count them."""
     panel, listed = scratch
     count = list_unproven(bounds, group, group + 1, listed)
     position = 0
     while position < count:
         norms = pack(X, start, listed, position, screen.scale, screen.offset, panel)
         rows = load(listed, position, panel)
-        best, second, slot = two_nearest(panel, norms, screen, group)
+        # These rows are in cache already.
+        best, second, slot = two_nearest(panel, norms, screen, group, None, 0)
         is_own = gather(screen.center_in, 0, slot) == gather(labels, start, rows)
         lower = at_least(select(is_own, second, best), norms, screen)
         scatter(bounds, group * bounds.shape[1], rows, lower)
         position += lanes_of(panel)
+    return count
+
+
+@inlined
+def _list_all(bounds: np.ndarray, count: int, listed: np.ndarray) -> None:
+    width = bounds.shape[1]
+    for row in range(0, width, lanes_of(listed)):
+        store(listed, row, minimum(lane_numbers(listed) + row, count - 1))
+        # Columns past the last row keep this upper bound, and so are never listed again.
+        store(bounds, bounds.size - width + row, splat(-math.inf, bounds))
+
+
+@inlined
+def _tighten(
+    X: np.ndarray,
+    start: int,
+    count: int,
+    screen: Screen,
+    labels: np.ndarray,
+    bounds: np.ndarray,
+    listed: np.ndarray,
+) -> int:
+    """Measure each listed row's own distance. Returns how many (row, group) pairs stay open."""
+    n_groups = bounds.shape[0] - 1
+    for position in range(count):
+        row = item(listed, position)
+        own = exact_sq_distance(X, start + row, screen.centers, item(labels, start + row))
+        bounds[n_groups, row] = rounded_up(own, screen)
+    n_open = 0
+    for group in range(n_groups):
+        n_open += list_unproven(bounds, group, group + 1, listed)
+    return n_open
 
 
 @kernel
-def relabel(
+def label_rows(
     X: np.ndarray,
     start: int,
     stop: int,
@@ -86,36 +126,34 @@ def relabel(
     all_bounds: np.ndarray,
     scratch: Scratch,
 ) -> tuple[int, int]:
-    """Bring labels and bounds up to date.
+    """Bring labels and bounds up to date; with an empty `drift`, make them from nothing.
 
-    Returns how many (row, group) pairs were screened, and how many rows were close calls.
+    `all_bounds` has an entry for each chunk, or just one, which then serves as scratch. Returns how
+    many (row, group) pairs were screened, and how many rows were close calls.
     """
     n_groups, width, listed = all_bounds.shape[1] - 1, all_bounds.shape[2], scratch.listed
     n_screened = n_close = 0
     while start < stop:
-        bounds = all_bounds[start // width]
-        _loosen(bounds, labels, start, drift)
-        count = list_unproven(bounds, 0, n_groups, listed)
-        n_open = count
-        if n_groups > 1:
-            # One distance to a row's own centre closes many groups.
-            for position in range(count):
-                row = listed[position]
-                own = exact_sq_distance(X, start + row, screen.centers, labels[start + row])
-                bounds[n_groups, row] = rounded_up(own, screen)
-            n_open = 0
-            for group in range(n_groups):
-                n_open += list_unproven(bounds, group, group + 1, listed)
+        bounds = all_bounds[min(start // width, all_bounds.shape[0] - 1)]
+        by_group = False
+        if drift.of_center.shape[0] == 0:
+            count = min(width, stop - start)
+            _list_all(bounds, count, listed)
+        else:
+            _loosen(bounds, labels, start, drift)
             count = list_unproven(bounds, 0, n_groups, listed)
+            if n_groups > 1:
+                n_open = _tighten(X, start, count, screen, labels, bounds, listed)
+                count = list_unproven(bounds, 0, n_groups, listed)
+                by_group = n_open < _MOST_OPEN_GROUPS * count * n_groups
 
-        if n_open < _MOST_OPEN_GROUPS * count * n_groups:
+        if by_group:
             for group in range(n_groups):
-                _screen_group(X, start, group, screen, labels, bounds, scratch)
-            n_screened += n_open
-            settle(X, start, screen, labels, bounds, listed)  # Mostly rows that change cluster.
+                n_screened += _screen_group(X, start, group, screen, labels, bounds, scratch)
         else:
             screen_listed(X, start, count, screen, labels, bounds, scratch)
             n_screened += count * n_groups
-            n_close += settle(X, start, screen, labels, bounds, listed)
+        n_settled = settle(X, start, screen, labels, bounds, listed)
+        n_close += 0 if by_group else n_settled  # By group, rows that change cluster settle too.
         start += width
     return n_screened, n_close

@@ -28,13 +28,13 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return njit(function, nogil=True, **_OPTIONS)
 
 
-def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that only compiled code calls."""
-    return register_jitable(**_OPTIONS)(function)
-
-
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A helper whose vectors must stay in its caller's registers."""
+    """A helper whose body is pasted into each caller, which spares LLVM a pass of its own."""
+    return njit(function, inline="always", **_OPTIONS)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper that one kernel calls in several places. It is typed once, and inlined by LLVM."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 

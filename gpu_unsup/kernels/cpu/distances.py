@@ -1,12 +1,10 @@
 """The CPU bodies of the reported distances."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
 from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panel, pack
-from gpu_unsup.kernels.cpu.pool import for_each, share, split_rows
+from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, tile_points
 from gpu_unsup.kernels.cpu.vectors import lane_numbers, lanes_of, minimum, scatter, sqrt, store
 from gpu_unsup.kernels.rows import Rows
@@ -45,7 +43,7 @@ def _to_all(
         pack(X, start, listed, 0, None, None, panel)
         first = 0
         while first < n_points:
-            tile = direct_tile(panel, points, first)
+            tile = direct_tile(panel, points, first, X, start + lanes_of(panel))
             for j in range(TILE):
                 if first + j < n_points:
                     scatter(out, start * n_points + first + j, rows * n_points, sqrt(tile[j]))
@@ -57,11 +55,7 @@ def distances_to_all(rows: Rows, centers: np.ndarray) -> np.ndarray:
     X, (k, d) = frozen(rows.values), centers.shape
     points, out = tile_points(centers, X.dtype), np.empty((len(X), k), X.dtype)
     lanes = lanes_for(X.dtype)
-
-    def work(ranges: Iterable[tuple[int, int]]) -> None:
-        panel, listed = new_panel(d, X.dtype), new_list(lanes)
-        for start, stop in ranges:
-            _to_all(X, start, stop, points, panel, listed, out)
-
-    share(work, split_rows(len(X), len(points) * (2 + d / lanes), lanes))
+    scratch = per_thread(lambda: (new_panel(d, X.dtype), new_list(lanes)))
+    ranges = split_rows(len(X), len(points) * (2 + d / lanes), lanes)
+    for_each(lambda start, stop: _to_all(X, start, stop, points, *scratch(), out), ranges)
     return out

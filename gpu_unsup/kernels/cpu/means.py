@@ -1,142 +1,214 @@
 """The CPU body of `cluster_means`: float64 running sums, updated for the rows that moved.
 
-A cluster sums its rows' differences from an anchor, the first row that joined it, so an offset in
-the data costs no precision. Each cluster is updated by one thread, in row order.
+Rows are cut into shards by shape alone, and each cluster has an account in each shard. An account
+sums its rows' gaps from an anchor, the first row that joined it, so an offset in the data costs no
+precision. One task at a time owns an account, and posts to it in row order.
 """
 
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
-from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
-from gpu_unsup.kernels.cpu.panels import lanes_for
-from gpu_unsup.kernels.cpu.pool import for_each, thread_count
+from gpu_unsup.kernels.cpu.compiling import frozen, inlined, kernel, weights_argument
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_list
+from gpu_unsup.kernels.cpu.pool import for_each, per_thread, threads_for
 from gpu_unsup.kernels.cpu.vectors import (
+    append_lanes,
     as_float64,
+    first_lanes,
     fma,
-    lane_numbers,
+    item,
     lanes_of,
     load,
     load_where,
+    prefetch,
     splat,
     store,
     total,
 )
 from gpu_unsup.kernels.rows import Rows
 
-# A cluster's ledger. SQUARES is the sum of weight * |row - anchor|^2; the LOST entries total what
-# was subtracted since the cluster was last summed from nothing.
-_COUNT, _WEIGHT, _SQUARES, _LOST_WEIGHT, _LOST_SQUARES = range(5)
+# An account's ledger. SQUARES is the sum of weight * |row - anchor|^2, and the LOST entries total
+# what was subtracted. With a COUNT of 0 the other entries mean nothing.
+_N_ENTRIES = 5
+_COUNT, _WEIGHT, _SQUARES, _LOST_WEIGHT, _LOST_SQUARES = range(_N_ENTRIES)
 
 # Subtracting an outlier or a huge weight leaves its rounding errors behind. Past these ratios of
-# what passed through to what remains, the cluster is summed again.
+# what passed through to what remains, an account is worn, and is summed again.
 _MOST_LOST_WEIGHT = 1e3
 _MOST_LOST_SQUARES = 1e6
 
+_MOST_SHARDS = 16
+_MOST_SHARDED_SUMS = 2**16  # Past this, merging would cost more than dividing clusters does.
+_LEAST_SHARD = 2**16
+_SCAN = 4096  # Labels compared at a time.
+_ROWS_AHEAD = 8
 _VALUES_PER_CALL = 2**26  # Ctrl-C is noticed between calls.
-_LEAST_VALUES_PER_THREAD = 2**17
 
 
 class _Sums(NamedTuple):
-    """Anchors and gaps are padded with zeros to whole vectors."""
+    """A row for each account. Anchors and gaps are padded with zeros to whole vectors."""
 
     anchors: np.ndarray
     gaps: np.ndarray
     ledger: np.ndarray
+    n_clusters: int
+
+
+class _Labels(NamedTuple):
+    before: np.ndarray  # -1 for a row that is in no cluster yet
+    after: np.ndarray
+    copy: np.ndarray  # Receives `after`, for the next call; other threads still read `before`.
+
+
+@inlined
+def _post(X: np.ndarray, row: int, weight: float, account: int, sums: _Sums) -> None:
+    """Add a row to an account, or with a negative weight subtract it."""
+    anchors, gaps, ledger, _ = sums
+    d, is_first = X.shape[1], ledger[account, _COUNT] == 0
+    squares = splat(0, gaps)
+    column = 0
+    while column < d:
+        at = account * gaps.shape[1] + column
+        x = as_float64(load_where(X, row * d + column, first_lanes(d - column, gaps)))
+        if is_first:
+            store(anchors, at, x)
+            store(gaps, at, splat(0, gaps))
+        gap = x - load(anchors, at, gaps)
+        store(gaps, at, fma(gap, weight, load(gaps, at, gaps)))
+        squares = fma(gap, gap, squares)
+        column += lanes_of(gaps)
+    if is_first:
+        for entry in range(_N_ENTRIES):
+            ledger[account, entry] = 0
+    square = weight * total(squares)
+    ledger[account, _COUNT] += 1 if weight > 0 else -1
+    ledger[account, _WEIGHT] += weight
+    ledger[account, _SQUARES] += square
+    if weight < 0:
+        ledger[account, _LOST_WEIGHT] -= weight
+        ledger[account, _LOST_SQUARES] -= square
 
 
 @kernel
-def _account(
+def _move(
     X: np.ndarray,
     weights: np.ndarray,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    sign: float,
+    start: int,
+    stop: int,
+    labels: _Labels,
+    shard: int,
     first_cluster: int,
     stop_cluster: int,
     sums: _Sums,
-) -> None:
-    """Add `rows` to their clusters in the given range, or with `sign` -1 subtract them."""
-    anchors, gaps, ledger = sums
-    d, padded, lanes = X.shape[1], gaps.shape[1], lanes_of(gaps)
-    for position in range(rows.shape[0]):
-        row = rows[position]
-        cluster = labels[row]
-        if cluster < first_cluster or cluster >= stop_cluster:
+    listed: np.ndarray,
+) -> int:
+    """Move a range of rows in and out of a range of clusters. Returns how many rows moved."""
+    n_moved = 0
+    while start < stop:
+        count = row = 0
+        while row < min(_SCAN, stop - start):
+            inside = first_lanes(stop - start - row, listed)
+            after = load_where(labels.after, start + row, inside)
+            differs = after != load_where(labels.before, start + row, inside)
+            count = append_lanes(listed, count, differs, row)
+            if first_cluster == 0:
+                store(labels.copy, start + row, after)
+            row += lanes_of(listed)
+        for position in range(count):
+            row = start + item(listed, position)
+            prefetch(X, (start + item(listed, min(position + _ROWS_AHEAD, count - 1))) * X.shape[1])
+            weight = item(weights, row) if weights.shape[0] else 1.0
+            for joins in range(2):
+                cluster = item(labels.after, row) if joins else item(labels.before, row)
+                if first_cluster <= cluster < stop_cluster and weight > 0:
+                    account = shard * sums.n_clusters + cluster
+                    _post(X, row, weight if joins else -weight, account, sums)
+        n_moved += count
+        start += _SCAN
+    return n_moved if first_cluster == 0 else 0
+
+
+@kernel
+def _merge(sums: _Sums, means: np.ndarray, weights: np.ndarray) -> int:
+    """Merge the shards in order into zeroed outputs. Worn accounts are emptied and counted."""
+    anchors, gaps, ledger, n_clusters = sums
+    d, width, n_worn = means.shape[1], gaps.shape[1], 0
+    for account in range(ledger.shape[0]):
+        weight, cluster = ledger[account, _WEIGHT], account % n_clusters
+        if ledger[account, _COUNT] == 0:
             continue
-        weight = weights[row] if weights.shape[0] else 1.0
-        if weight == 0:
-            continue
-        is_first = ledger[cluster, _COUNT] == 0
-        squares = splat(0, gaps)
-        column = 0
-        while column < d:
-            at = cluster * padded + column
-            x = as_float64(load_where(X, row * d + column, lane_numbers(gaps) < d - column))
-            if is_first:
-                store(anchors, at, x)
-            gap = x - load(anchors, at, gaps)
-            store(gaps, at, fma(gap, sign * weight, load(gaps, at, gaps)))
-            squares = fma(gap, gap, squares)
-            column += lanes
-        square = weight * total(squares)
-        ledger[cluster, _COUNT] += sign
-        ledger[cluster, _WEIGHT] += sign * weight
-        ledger[cluster, _SQUARES] += sign * square
-        if sign < 0:
-            ledger[cluster, _LOST_WEIGHT] += weight
-            ledger[cluster, _LOST_SQUARES] += square
+        if ledger[account, _LOST_WEIGHT] > 0:
+            shifts = splat(0, gaps)
+            for column in range(0, width, lanes_of(gaps)):
+                shift = load(gaps, account * width + column, gaps) * (1 / weight)
+                shifts = fma(shift, shift, shifts)
+            squares = ledger[account, _SQUARES]
+            scatter = squares - weight * total(shifts)
+            if ledger[account, _LOST_WEIGHT] > _MOST_LOST_WEIGHT * weight or (
+                squares + ledger[account, _LOST_SQUARES] > _MOST_LOST_SQUARES * scatter
+            ):
+                ledger[account, _COUNT] = 0
+                n_worn += 1
+                continue
+        weights[cluster] += weight
+        share = weight / weights[cluster]
+        for column in range(d):
+            mean = anchors[account, column] + gaps[account, column] / weight
+            means[cluster, column] += (mean - means[cluster, column]) * share
+    return n_worn
 
 
 class ClusterMeans:
     def __init__(self, rows: Rows, n_clusters: int) -> None:
         self._X, self._weights = frozen(rows.values), weights_argument(rows.weights)
-        lanes = lanes_for(np.float64)
-        shape = (n_clusters, -(-rows.shape[1] // lanes) * lanes)
-        self._sums = _Sums(np.zeros(shape), np.zeros(shape), np.zeros((n_clusters, 8)))
-        self._labels: np.ndarray | None = None
+        (n, d), lanes = rows.shape, lanes_for(np.float64)
+        width = -(-d // lanes) * lanes
+        n_shards = min(_MOST_SHARDS, _MOST_SHARDED_SUMS // (n_clusters * d), n // _LEAST_SHARD)
+        self._shards = row_blocks(n, -(-n // (max(1, n_shards) * _SCAN)) * _SCAN)
+        shape = (len(self._shards) * n_clusters, width)
+        self._sums = _Sums(
+            np.zeros(shape), np.zeros(shape), np.zeros((shape[0], _N_ENTRIES)), n_clusters
+        )
+        self._before, self._spare = new_list(n), new_list(n)
+        self._before[:] = -1
+        self._listed = per_thread(lambda: new_list(_SCAN))
+        self._n_moved = n
 
     def update(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if self._labels is None:
-            moved = np.arange(len(labels))
-            self._labels = np.array(labels)
-            self._account(moved, 1.0)
-        else:
-            moved = np.flatnonzero(labels != self._labels)
-            self._account(moved, -1.0)
-            self._clear(self._sums.ledger[:, _COUNT] == 0)
-            self._labels[moved] = labels[moved]
-            self._account(moved, 1.0)
-            self._renew_worn_clusters()
+        k = self._sums.n_clusters
+        n_moved = self._n_moved = self._move_to(labels)
+        means, weights = np.zeros((k, self._X.shape[1])), np.zeros(k)
+        if _merge(self._sums, means, weights):
+            # The rows of an emptied account join it again, as if they had been nowhere.
+            is_empty = (self._sums.ledger[:, _COUNT] == 0).reshape(-1, k)
+            for emptied, (start, stop) in zip(is_empty, self._shards, strict=True):
+                self._before[start:stop][emptied[labels[start:stop]]] = -1
+            self._move_to(labels)
+            means[:], weights[:] = 0, 0
+            _merge(self._sums, means, weights)
+        return means, weights, np.array([n_moved], dtype=np.float64)
 
-        anchors, gaps, ledger = self._sums
-        d, weights = self._X.shape[1], ledger[:, _WEIGHT].copy()
-        means = gaps[:, :d] / np.where(weights > 0, weights, 1.0)[:, None]
-        means += anchors[:, :d]
-        return means, weights, np.array([len(moved)], dtype=np.float64)
+    def _move_to(self, after: np.ndarray) -> int:
+        (n, d), k, n_shards = self._X.shape, self._sums.n_clusters, len(self._shards)
+        labels = _Labels(self._before, frozen(after), self._spare)
 
-    def _clear(self, clusters: np.ndarray) -> None:
-        self._sums.gaps[clusters] = 0
-        self._sums.ledger[clusters] = 0
+        def move(shard: int, start: int, stop: int, *clusters: int) -> int:
+            arguments = (start, stop, labels, shard, *clusters, self._sums, self._listed())
+            return _move(self._X, self._weights, *arguments)
 
-    def _renew_worn_clusters(self) -> None:
-        _, gaps, ledger = self._sums
-        _, weight, squares, lost_weight, lost_squares = ledger.T[:5]
-        worn = lost_weight > _MOST_LOST_WEIGHT * weight
-        shift = gaps / np.where(weight > 0, weight, 1.0)[:, None]
-        scatter = squares - np.einsum("ij,ij->i", shift, gaps)
-        worn |= (lost_weight > 0) & (squares + lost_squares > _MOST_LOST_SQUARES * scatter)
-        if worn.any():
-            self._clear(worn)
-            self._account(np.flatnonzero(worn[self._labels]), 1.0)
-
-    def _account(self, rows: np.ndarray, sign: float) -> None:
-        n_clusters, width = self._sums.gaps.shape
-        # Every thread reads the whole list, so narrow rows are not worth many.
-        n_threads = min(len(rows) * width // _LEAST_VALUES_PER_THREAD, width // 16)
-        n_threads = min(n_threads, thread_count()) if n_threads > 1 else 1
-        clusters = row_blocks(n_clusters, -(-n_clusters // n_threads))
-        for start, stop in row_blocks(len(rows), _VALUES_PER_CALL // width):
-            arguments = (self._X, self._weights, rows[start:stop], self._labels, sign)
-            for_each(lambda *span, a=arguments: _account(*a, *span, self._sums), clusters)
+        n_threads = threads_for(n / 2 + self._n_moved * (40 + 2 * d))
+        clusters = row_blocks(k, -(-k * n_shards // n_threads))
+        rows_per_call = max(1, _VALUES_PER_CALL // (d * _SCAN)) * _SCAN
+        n_moved = 0
+        for offset in range(0, self._shards[0][1], rows_per_call):
+            tasks = [
+                (shard, start + offset, min(start + offset + rows_per_call, stop), *span)
+                for shard, (start, stop) in enumerate(self._shards)
+                for span in clusters
+            ]
+            n_moved += sum(for_each(move, tasks) if n_threads > 1 else starmap(move, tasks))
+        self._before, self._spare = self._spare, self._before
+        return n_moved

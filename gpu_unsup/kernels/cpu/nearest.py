@@ -1,17 +1,16 @@
 """The CPU body of `nearest_centers`: which bounds to keep, and when."""
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
 
 from gpu_unsup._core.blocks import working_memory
-from gpu_unsup.kernels.cpu.argmin import OUTWARDS, SMALLEST_BOUND, Scratch, label_afresh
-from gpu_unsup.kernels.cpu.bounds import Drift, relabel
+from gpu_unsup.kernels.cpu.argmin import Scratch
+from gpu_unsup.kernels.cpu.bounds import label_rows
 from gpu_unsup.kernels.cpu.compiling import frozen
+from gpu_unsup.kernels.cpu.drift import NO_DRIFT, Drift, measure_drift
 from gpu_unsup.kernels.cpu.groups import consecutive_groups, nearby_groups, whole_tiles
 from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panel
-from gpu_unsup.kernels.cpu.pool import share, split_rows
-from gpu_unsup.kernels.cpu.screen import Frame, Groups, Screen
+from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.screen import Frame
 from gpu_unsup.kernels.rows import Rows
 
 _WIDEST_CHUNK = 1024
@@ -22,6 +21,7 @@ _LEAST_GROUPS = 4
 _GROUP_CYCLES = 48  # A smaller group would cost more in upkeep than it saves.
 _MOST_GROUPS = 128
 _MOST_SCREENED = 0.9  # Bounds that leave more than this share of the work do not pay.
+_PATIENCE = 5  # Passes in a row that may fail to pay; the first few usually do.
 
 
 def _cycles(n_centers: int, n_columns: int) -> float:
@@ -48,6 +48,8 @@ class NearestCenters:
         self._width = min(_WIDEST_CHUNK, -(-n // (8 * lanes)) * lanes)
         self._n_chunks = -(-n // self._width)
         self._labels = np.zeros(self._n_chunks * self._width, np.int32)
+        width = self._width
+        self._scratch = per_thread(lambda: Scratch(new_panel(d, np.float32), new_list(width)))
 
         # A row's upper bound and each of its groups take as much memory as its label.
         affordable_groups = working_memory() // self._labels.nbytes - 1
@@ -55,84 +57,59 @@ class NearestCenters:
         self._most_groups = affordable_groups if worthwhile else 0
         self._bounds: np.ndarray | None = None
         self._bounded_centers: np.ndarray | None = None  # What the bounds are valid for.
-        self._passes_without_bounds, self._next_pause = 0, 1
+        self._passes_without_bounds = self._n_failures = 0
+        self._share_screened = 1.0
 
         # Without bounds to keep, large groups still narrow the search in a close call.
         self._groups = consecutive_groups(n_centers, 4 * _group_size(n_centers, d, _MOST_GROUPS))
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
-        centers = np.array(centers)  # Kept until the next call, so not the caller's.
+        centers = frozen(centers)
         if self._most_groups < 1 or self._passes_without_bounds > 0:
             self._passes_without_bounds -= 1
-            self._label_afresh(centers, None)
+            self._label(centers, NO_DRIFT, None)
         elif self._bounded_centers is None:
-            self._start_bounds(centers)
+            if self._bounds is None:
+                size = _group_size(*centers.shape, self._most_groups)
+                self._groups = nearby_groups(centers, size)
+                self._bounds = self._new_bounds(self._n_chunks)
+            self._label(centers, NO_DRIFT, self._bounds)
+            self._bounded_centers = centers.copy()
         else:
-            self._relabel(centers, self._bounded_centers)
+            drift = measure_drift(
+                centers, self._bounded_centers, self._groups, self._frame.scale, len(self._X)
+            )
+            self._label(centers, drift, self._bounds)
+            np.copyto(self._bounded_centers, centers)
+            self._pause_bounds_unless_they_pay()
         return self._labels[: len(self._X)]
-
-    def _start_bounds(self, centers: np.ndarray) -> None:
-        if self._bounds is None:
-            self._groups = nearby_groups(centers, _group_size(*centers.shape, self._most_groups))
-            self._bounds = self._new_bounds(self._n_chunks)
-        self._label_afresh(centers, self._bounds)
-        self._bounded_centers = centers
 
     def _new_bounds(self, n_chunks: int) -> np.ndarray:
         return np.zeros((n_chunks, self._groups.count + 1, self._width), np.float32)
 
-    def _label_afresh(self, centers: np.ndarray, kept: np.ndarray | None) -> None:
-        def task(start: int, stop: int, screen: Screen, scratch: Scratch) -> int:
-            bounds = self._new_bounds(1) if kept is None else kept
-            return label_afresh(self._X, start, stop, screen, self._labels, bounds, scratch)
-
-        self._run(task, centers, self._row_cycles)
-        self._share_screened = 1.0
-
-    def _relabel(self, centers: np.ndarray, before: np.ndarray) -> None:
-        drift = _drift(centers, before, self._groups, self._frame.scale)
-        screened = []
-
-        def task(start: int, stop: int, screen: Screen, scratch: Scratch) -> int:
-            n_screened, n_close = relabel(
-                self._X, start, stop, screen, drift, self._labels, self._bounds, scratch
-            )
-            screened.append(n_screened)
-            return n_close
-
-        upkeep = 1 + self._groups.count / 2
-        self._run(task, centers, upkeep + self._row_cycles * max(self._share_screened, 0.05))
-        self._share_screened = sum(screened) / (len(self._X) * self._groups.count)
-        self._bounded_centers = centers
-        if self._share_screened > _MOST_SCREENED:
+    def _pause_bounds_unless_they_pay(self) -> None:
+        self._n_failures = self._n_failures + 1 if self._share_screened > _MOST_SCREENED else 0
+        if self._n_failures >= _PATIENCE:
             # Centres slow down as they converge, so bounds get another try, ever less often.
-            self._passes_without_bounds = self._next_pause - 1
-            self._next_pause *= 2
-            if self._passes_without_bounds > 0:
-                self._bounded_centers = None
+            self._passes_without_bounds = 2 ** (self._n_failures - _PATIENCE + 1)
+            self._bounded_centers = None
 
-    def _run(
-        self, task: Callable[[int, int, Screen, Scratch], int], centers: np.ndarray, cycles: float
-    ) -> None:
-        """Run `task`, which returns its number of close calls, over all rows."""
+    def _label(self, centers: np.ndarray, drift: Drift, kept: np.ndarray | None) -> None:
+        n, n_groups = len(self._X), self._groups.count
         screen = self._frame.screen(centers, self._groups, direct=self._direct)
 
-        def work(ranges: Iterable[tuple[int, int]]) -> None:
+        def label(start: int, stop: int) -> int:
             nonlocal screen
-            scratch = Scratch(new_panel(self._X.shape[1], np.float32), new_list(self._width))
-            for start, stop in ranges:
-                n_close = task(start, stop, screen, scratch)
-                # Threads may race to switch; either tile gives the same labels.
-                if not self._direct and n_close > _MOST_CLOSE_CALLS * (stop - start):
-                    self._direct = True
-                    screen = self._frame.screen(centers, self._groups, direct=True)
+            bounds = self._new_bounds(1) if kept is None else kept
+            n_screened, n_close = label_rows(
+                self._X, start, stop, screen, drift, self._labels, bounds, self._scratch()
+            )
+            # Threads may race to switch; either tile gives the same labels.
+            if not self._direct and n_close > _MOST_CLOSE_CALLS * (stop - start):
+                self._direct = True
+                screen = self._frame.screen(centers, self._groups, direct=True)
+            return n_screened
 
-        share(work, split_rows(len(self._X), cycles, self._width))
-
-
-def _drift(centers: np.ndarray, before: np.ndarray, groups: Groups, scale: float) -> Drift:
-    step = centers - before
-    lengths = np.sqrt(np.einsum("ij,ij->i", step, step))
-    of_center = (lengths * (scale * (1 + OUTWARDS)) + SMALLEST_BOUND).astype(np.float32)
-    by_slot = of_center[groups.center_in[: len(centers)]]
-    return Drift(of_center, np.maximum.reduceat(by_slot, np.arange(0, len(centers), groups.size)))
+        expected = 1.0 if drift is NO_DRIFT else max(self._share_screened, 0.05)
+        ranges = split_rows(n, 1 + n_groups / 2 + expected * self._row_cycles, self._width)
+        self._share_screened = sum(for_each(label, ranges)) / (n * n_groups)

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpu_unsup.kernels.cpu.vectors import PANEL_BYTES, Emitter, lowering, vector_like
+from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES, Emitter, lowering, vector_like
 
 LIST_SLACK = 40  # Entries past a list's end that appending and padding may write.
 _ROWS, _FIRST, _LISTED, _POSITION, _SCALE, _OFFSET, _PANEL = range(7)  # `pack`'s arguments.
@@ -21,7 +21,7 @@ def lanes_for(dtype: Any) -> int:
 def new_panel(n_columns: int, dtype: Any) -> np.ndarray:
     """Room for a panel, aligned so that no vector straddles cache lines needlessly."""
     spare = np.empty((n_columns + 1) * PANEL_BYTES, np.uint8)
-    start = -spare.ctypes.data % PANEL_BYTES
+    start = -spare.__array_interface__["data"][0] % PANEL_BYTES
     return spare[start : start + n_columns * PANEL_BYTES].view(dtype)
 
 
@@ -88,7 +88,7 @@ def pack(
 
     def emit(e: Emitter) -> Any:
         b, intp = e.builder, e.context.get_value_type(types.intp)
-        n_columns = b.extract_value(e.context.make_array(X)(e.context, b, e.values[_ROWS]).shape, 1)
+        n_columns = e.n_columns(_ROWS)
         row_starts = []
         for lane in range(vector.lanes):
             row = b.load(e.address(_LISTED, b.add(e.scalar(_POSITION), intp(lane))))

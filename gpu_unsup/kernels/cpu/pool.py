@@ -5,16 +5,17 @@ Numba's own (`parallel=True`) kills forked workers and can abort under two Pytho
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from threading import get_ident
 from typing import TypeVar
 
 from joblib import cpu_count
 
 from gpu_unsup._core.blocks import row_blocks
 
-Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 # Work is counted in cycles of one core, roughly. Waking a thread takes some 100,000.
 _SMALLEST_TASK = 300_000
@@ -42,6 +43,11 @@ def _executor(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gpu_unsup")
 
 
+def threads_for(cycles: float) -> int:
+    """How many threads this much work can keep busy."""
+    return 1 if cycles < 2 * _SMALLEST_TASK else min(int(cycles / _SMALLEST_TASK), thread_count())
+
+
 def split_rows(n_rows: int, cycles_per_row: float, multiple: int = 1) -> list[tuple[int, int]]:
     """Row ranges to share among threads, each starting at a multiple of `multiple`.
 
@@ -54,41 +60,45 @@ def split_rows(n_rows: int, cycles_per_row: float, multiple: int = 1) -> list[tu
     return row_blocks(n_rows, -(-int(cycles / cycles_per_row + 1) // multiple) * multiple)
 
 
-def share(work: Callable[[Iterable[Task]], None], tasks: list[Task]) -> None:
-    """Call `work` once on each thread, with an iterable of the tasks that fall to that thread.
-
-    So `work` can set up its scratch arrays once. Each task runs exactly once.
-    """
-    n_helpers = min(thread_count(), len(tasks)) - 1 if len(tasks) > 1 else 0
-    if n_helpers == 0:
-        work(tasks)
-        return
-
-    pending = deque(tasks)
-
-    def claimed() -> Iterator[Task]:
-        while True:
-            try:
-                yield pending.popleft()
-            except IndexError:
-                return
-
-    helpers = [_executor(os.getpid()).submit(work, claimed()) for _ in range(n_helpers)]
+def _claim(pending: deque[tuple[int, ...]]) -> tuple[int, ...] | None:
     try:
-        work(claimed())
+        return pending.popleft()
+    except IndexError:
+        return None
+
+
+def for_each(function: Callable[..., Result], tasks: Sequence[tuple[int, ...]]) -> list[Result]:
+    """Call `function(*task)` for each task, on the pool. Results come in no particular order."""
+    if len(tasks) == 1:
+        return [function(*tasks[0])]
+    pending, results = deque(tasks), []
+
+    def work() -> None:
+        try:
+            while task := _claim(pending):
+                results.append(function(*task))
+        finally:
+            pending.clear()  # After an error or Ctrl-C, the others stop at their current task.
+
+    n_helpers = min(thread_count(), len(tasks)) - 1
+    helpers = [_executor(os.getpid()).submit(work) for _ in range(n_helpers)]
+    try:
+        work()
     finally:
-        pending.clear()  # After an error or Ctrl-C, helpers stop at their current task.
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return results
 
 
-def for_each(function: Callable[[int, int], object], ranges: list[tuple[int, int]]) -> None:
-    """Call `function(start, stop)` for each range, on the pool."""
+def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
+    """A function that gives each thread its own `make()`, such as scratch arrays, made once."""
+    made: dict[int, Result] = {}
 
-    def work(mine: Iterable[tuple[int, int]]) -> None:
-        for start, stop in mine:
-            function(start, stop)
+    def mine() -> Result:
+        thread = get_ident()
+        if thread not in made:
+            made[thread] = make()
+        return made[thread]
 
-    share(work, ranges)
+    return mine

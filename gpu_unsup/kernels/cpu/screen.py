@@ -10,11 +10,22 @@ its own row any precision. docs/precision.md has the derivation.
 """
 
 import math
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup.kernels.cpu.tiling import tile_points
+from gpu_unsup.kernels.cpu.compiling import kernel
+from gpu_unsup.kernels.cpu.vectors import (
+    as_float64,
+    first_lanes,
+    fma,
+    item,
+    lanes_of,
+    load_where,
+    splat,
+    total,
+)
 from gpu_unsup.kernels.rows import Rows
 
 _ROUNDING = 2.0**-24
@@ -59,31 +70,39 @@ class Frame:
     def __init__(self, rows: Rows) -> None:
         X = rows.values
         sample = np.sort(X[:: -(-len(X) // _ORIGIN_SAMPLE)], axis=0)
-        self.origin = sample[len(sample) // 2]  # A median, which outliers cannot drag away.
+        origin = sample[len(sample) // 2]  # A median, which outliers cannot drag away.
         self.scale = 2.0 ** (_SCALED_EXPONENT - math.frexp(rows.magnitude)[1])
-        self._offset = self.origin * -self.scale
+        self._offset = origin * -self.scale
 
     def screen(self, centers: np.ndarray, groups: Groups, *, direct: bool) -> Screen:
-        k, d = centers.shape
-        shifted = centers[groups.center_in[:k]]
-        shifted -= self.origin
-        shifted *= self.scale
-        points = tile_points(shifted, np.float32)
-        points[k:, 0] = _PADDING_COORDINATE
-        half_norms = (0.5 * np.einsum("ij,ij->i", points, points, dtype=float)).astype(np.float32)
-        return Screen(
-            centers,
-            self.scale,
-            self._offset,
-            points,
-            half_norms,
-            *groups,
-            direct,
-            *_error_terms(d, direct=direct),
-        )
+        n_slots, d = len(groups.center_in), centers.shape[1]
+        arrays = np.empty((n_slots, d), np.float32), np.empty(n_slots, np.float32)
+        terms = _error_terms(d, direct)
+        screen = Screen(centers, self.scale, self._offset, *arrays, *groups, direct, *terms)
+        _fill_points(screen)
+        return screen
 
 
-def _error_terms(d: int, *, direct: bool) -> tuple[Any, ...]:
+@kernel
+def _fill_points(screen: Screen) -> None:
+    k, d = screen.centers.shape
+    for slot in range(screen.points.shape[0]):
+        center, norms = screen.center_in[slot], splat(0, screen.centers)
+        for column in range(d):
+            if slot < k:
+                value = item(screen.centers, center * d + column) * screen.scale
+                screen.points[slot, column] = value + item(screen.offset, column)
+            else:
+                screen.points[slot, column] = _PADDING_COORDINATE if column == 0 else 0
+        for column in range(0, d, lanes_of(norms)):
+            inside = first_lanes(d - column, norms)
+            rounded = as_float64(load_where(screen.points, slot * d + column, inside))
+            norms = fma(rounded, rounded, norms)
+        screen.half_norms[slot] = total(norms) / 2
+
+
+@cache
+def _error_terms(d: int, direct: bool) -> tuple[float, float, float, float]:
     if direct:
         units, relative, absolute = 1.0, (d + 64) * _ROUNDING + 2.0**-12, 2.0**-33
     else:  # The expanded tile holds half of S.

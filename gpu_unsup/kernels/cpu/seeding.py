@@ -5,20 +5,27 @@ row does. Costs and gains are summed per fixed block, by the task that owns the 
 """
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panel, pack, pad_list
-from gpu_unsup.kernels.cpu.pool import share, split_rows
+from gpu_unsup.kernels.cpu.panels import (
+    lanes_for,
+    new_list,
+    new_panel,
+    pack,
+    pad_list,
+)
+from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, tile_points
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
     as_float64,
+    first_lanes,
     fma,
     gather,
+    item,
     lane_numbers,
     lanes_of,
     load,
@@ -89,14 +96,15 @@ def _sweep(
         position = 0
         while position < count:
             pack(X, start, listed, position, None, None, panel)
+            next_row = start + item(listed, min(position + lanes, count - 1))
             rows = load(listed, position, panel)
             before = gather(closest, start, rows)
             weight = gather(weights, start, rows) if weights.shape[0] else nothing + 1
-            weight = select(lane_numbers(panel) < count - position, weight, 0)
+            weight = select(first_lanes(count - position, panel), weight, 0)
             closer = splat(0, rows)
             first = first_tile
             while first < stop_tile:
-                tile = direct_tile(panel, points, first)
+                tile = direct_tile(panel, points, first, X, next_row)
                 if is_trying:
                     for j in range(TILE):
                         at = (first + j) * lanes
@@ -123,7 +131,7 @@ def _sweep(
             while row < min(start + _BLOCK, stop):
                 weight = nothing + 1
                 if weights.shape[0]:
-                    weight = load_where(weights, row, lane_numbers(panel) < min(stop - row, lanes))
+                    weight = load_where(weights, row, first_lanes(stop - row, panel))
                 cost = fma(as_float64(load(closest, row, panel)), weight, cost)
                 row += lanes
             costs[start // _BLOCK] = total(cost)
@@ -179,6 +187,10 @@ class SeedSearch:
             costs=np.zeros(n_blocks),
             gains=np.zeros((n_blocks, -(-n_trials // TILE) * TILE)),
         )
+        n_lane_gains = self._state.gains.shape[1] * lanes_for(dtype)
+        self._scratch = per_thread(
+            lambda: (new_panel(d, dtype), new_list(_BLOCK), np.empty(n_lane_gains))
+        )
         self._seeds, self._n_seeds = np.empty((n_seeds, d)), 0
         self._prunes = n > 2 * _BLOCK  # Small inputs would spend more on pruning than on rows.
         self._margin = max(0.0, 1 - 4 * (d + 4) * float(np.finfo(dtype).eps)) / 4
@@ -208,13 +220,9 @@ class SeedSearch:
         self._n_seeds += 1
 
     def _sweep(self, accepted: int, points_per_row: float) -> None:
-        X, lanes = self._X, lanes_for(self._X.dtype)
-
-        def work(ranges: Iterable[tuple[int, int]]) -> None:
-            lane_gains = np.empty(len(self._points) * lanes)
-            scratch = (new_panel(X.shape[1], X.dtype), new_list(_BLOCK), lane_gains)
-            round_ = (self._points, accepted, self._n_seeds, self._state)
-            for start, stop in ranges:
-                _sweep(X, self._weights, start, stop, *round_, *scratch)
-
-        share(work, split_rows(len(X), 1 + points_per_row * (X.shape[1] + 8) / lanes, _BLOCK))
+        X, round_ = self._X, (self._points, accepted, self._n_seeds, self._state)
+        cycles = 1 + points_per_row * (X.shape[1] + 8) * X.itemsize / 64
+        for_each(
+            lambda start, stop: _sweep(X, self._weights, start, stop, *round_, *self._scratch()),
+            split_rows(len(X), cycles, _BLOCK),
+        )

@@ -1,6 +1,8 @@
 """The CPU's distance tiling: a panel of rows against six points, accumulated in registers.
 
 A tile is a tuple with one vector for each point. Callers reduce it before it reaches memory.
+While the first tile computes, it prefetches a panel's worth of `X` (unless that is None) from
+`next_row` on, so that arithmetic and waiting for memory overlap.
 """
 
 from collections.abc import Callable
@@ -11,24 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpu_unsup.kernels.cpu.compiling import inlined
-from gpu_unsup.kernels.cpu.vectors import (
-    Emitter,
-    Vector,
-    as_float64,
-    fma,
-    lane_numbers,
-    lanes_of,
-    load,
-    load_where,
-    lowering,
-    splat,
-    total,
-    vector_like,
-)
+from gpu_unsup.kernels.cpu.emitter import Emitter, lowering, vector_like
 
 TILE = 6
-_PANEL, _POINTS, _FIRST, _ROW_TERMS, _POINT_TERMS = range(5)  # The tiles' arguments.
+_LINE_BITS = 512
+_PANEL, _POINTS, _FIRST, _ROWS, _NEXT_ROW, _ROW_TERMS, _POINT_TERMS = range(
+    7
+)  # The tiles' arguments.
 
 
 def tile_points(points: np.ndarray, dtype: Any) -> np.ndarray:
@@ -41,12 +32,17 @@ def tile_points(points: np.ndarray, dtype: Any) -> np.ndarray:
 def _emit_tile(e: Emitter, starts: list[Any], step: Callable[[Any, Any, Any], Any]) -> Any:
     """Fold `step(column of rows, a point's coordinate, running)` over the columns."""
     b, lanes = e.builder, starts[0].type.count
-    points = e.context.make_array(e.types[_POINTS])(e.context, b, e.values[_POINTS])
-    n_columns = b.extract_value(points.shape, 1)
+    n_columns = e.n_columns(_POINTS)
     intp = n_columns.type
     origins = [b.mul(b.add(e.scalar(_FIRST), intp(j)), n_columns) for j in range(TILE)]
     sums = [cgutils.alloca_once_value(b, start) for start in starts]
+    upcoming = b.mul(e.scalar(_NEXT_ROW), n_columns)
+    # Later tiles keep asking for one line, or a wide panel's successor would evict it.
+    pace = b.select(b.icmp_signed("==", e.scalar(_FIRST), intp(0)), intp(lanes), intp(0))
     with cgutils.for_range(b, n_columns) as loop:
+        if e.types[_ROWS] != types.none:
+            for offset in range(0, lanes, _LINE_BITS // e.types[_ROWS].dtype.bitwidth):
+                e.prefetch(_ROWS, b.add(b.add(upcoming, intp(offset)), b.mul(loop.index, pace)))
         x = e.load(_PANEL, b.mul(loop.index, intp(lanes)), lanes)
         for origin, running in zip(origins, sums, strict=True):
             coordinate = e.splat(b.load(e.address(_POINTS, b.add(origin, loop.index))), lanes)
@@ -55,7 +51,7 @@ def _emit_tile(e: Emitter, starts: list[Any], step: Callable[[Any, Any, Any], An
 
 
 @intrinsic
-def direct_tile(_: Any, panel: Any, points: Any, first: Any) -> Any:
+def direct_tile(_: Any, panel: Any, points: Any, first: Any, X: Any, next_row: Any) -> Any:
     """Squared distances to `points[first : first + TILE]`, from direct differences."""
     vector = vector_like(panel)
 
@@ -66,12 +62,19 @@ def direct_tile(_: Any, panel: Any, points: Any, first: Any) -> Any:
 
         return _emit_tile(e, [e.context.get_value_type(vector)(None)] * TILE, step)
 
-    return types.UniTuple(vector, TILE)(panel, points, first), lowering(emit)
+    return types.UniTuple(vector, TILE)(panel, points, first, X, next_row), lowering(emit)
 
 
 @intrinsic
 def expanded_tile(
-    _: Any, panel: Any, points: Any, first: Any, row_terms: Any, point_terms: Any
+    _: Any,
+    panel: Any,
+    points: Any,
+    first: Any,
+    X: Any,
+    next_row: Any,
+    row_terms: Any,
+    point_terms: Any,
 ) -> Any:
     """`row_terms + point_terms[j] - row . points[j]`: half the squared distance, given half the
     squared norms. It takes half the operations of `direct_tile`, but cancels.
@@ -84,29 +87,33 @@ def expanded_tile(
         starts = [b.fadd(e.values[_ROW_TERMS], e.splat(term, vector.lanes)) for term in terms]
         return _emit_tile(e, starts, lambda x, c, run: e.llvm("fmuladd", b.fneg(x), c, run))
 
-    signature = types.UniTuple(vector, TILE)(panel, points, first, row_terms, point_terms)
+    signature = types.UniTuple(vector, TILE)(
+        panel, points, first, X, next_row, row_terms, point_terms
+    )
     return signature, lowering(emit)
 
 
-@inlined
-def float64_gap(X: np.ndarray, row: int, points: np.ndarray, point: int, column: int) -> Vector:
-    """`X[row] - points[point]` from `column` on, and zero past the last column."""
-    d = X.shape[1]
-    inside = lane_numbers(points) < d - column
-    x = as_float64(load_where(X, row * d + column, inside))
-    return x - load_where(points, point * d + column, inside)
+@intrinsic
+def exact_sq_distance(_: Any, X: Any, row: Any, centers: Any, center: Any) -> Any:
+    """`|X[row] - centers[center]|^2` from float64 direct differences: what settles close calls."""
+    vector = vector_like(centers)
 
+    def emit(e: Emitter) -> Any:
+        b, n_columns = e.builder, e.n_columns(0)
+        starts = {array: b.mul(e.scalar(array + 1), n_columns) for array in (0, 2)}
+        running = cgutils.alloca_once_value(b, e.context.get_value_type(vector)(None))
 
-@inlined
-def exact_sq_distance(X: np.ndarray, row: int, centers: np.ndarray, center: int) -> float:
-    """One pair's squared distance from float64 direct differences: what settles close calls."""
-    d, lanes = X.shape[1], lanes_of(centers)
-    running = splat(0, centers)
-    column = 0
-    while column + lanes < d:
-        x = as_float64(load(X, row * d + column, centers))
-        gap = x - load(centers, center * d + column, centers)
-        running = fma(gap, gap, running)
-        column += lanes
-    gap = float64_gap(X, row, centers, center, column)
-    return total(fma(gap, gap, running))
+        def add(column: Any, load: Callable[[int, Any], Any]) -> None:
+            x, c = (load(array, b.add(start, column)) for array, start in starts.items())
+            gap = b.fsub(e.convert(x, X.dtype, types.float64), c)
+            b.store(e.llvm("fmuladd", gap, gap, b.load(running)), running)
+
+        intp = n_columns.type
+        last = b.and_(b.sub(n_columns, intp(1)), intp(-vector.lanes))
+        with cgutils.for_range_slice(b, intp(0), last, intp(vector.lanes)) as (column, _):
+            add(column, lambda array, index: e.load(array, index, vector.lanes))
+        inside = e.first_lanes(b.sub(n_columns, last), vector.lanes)
+        add(last, lambda array, index: e.load_where(array, index, inside))
+        return e.total(b.load(running))
+
+    return types.float64(X, row, centers, center), lowering(emit)

@@ -9,114 +9,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from gpu_unsup.kernels.cpu.emitter import I32, Emitter, VectorType, lowering, vector_like
+from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES as PANEL_BYTES
 
 Vector = Any  # For annotating compiled code; `VectorType` is what Numba infers.
-I32 = ir.IntType(32)
-
-
-def _vector_bytes() -> int:
-    """Two registers on x86 and four on Arm, so that six vectors fill the FMA pipelines."""
-    features = config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    if "+avx512f" in features:
-        return 128
-    return 32 if binding.get_process_triple().startswith("x86") and "+avx" not in features else 64
-
-
-PANEL_BYTES = _vector_bytes()
-
-
-class VectorType(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(name=f"vector({dtype}, {lanes})")
-
-    def of(self, dtype: Any) -> "VectorType":
-        return VectorType(dtype, self.lanes)
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: VectorType) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
-
-
-def vector_like(like: Any) -> VectorType:
-    if isinstance(like, VectorType):
-        return like
-    return VectorType(like.dtype, PANEL_BYTES * 8 // like.dtype.bitwidth)
-
-
-class Emitter:
-    """LLVM's builder, with the arguments of the call that is being lowered."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.context, self.builder, self.values = context, builder, values
-        self.types = signature.args
-
-    def scalar(self, position: int, dtype: Any = types.intp) -> Any:
-        return self.context.cast(self.builder, self.values[position], self.types[position], dtype)
-
-    def vector(self, position: int, wanted: VectorType) -> Any:
-        """An argument as a vector, repeating it if it is a scalar."""
-        if isinstance(self.types[position], VectorType):
-            return self.values[position]
-        return self.splat(self.scalar(position, wanted.dtype), wanted.lanes)
-
-    def splat(self, value: Any, lanes: int) -> Any:
-        single = self.builder.insert_element(ir.VectorType(value.type, 1)(None), value, I32(0))
-        return self.shuffle(single, single, [0] * lanes)
-
-    def shuffle(self, first: Any, second: Any, lanes: list[int]) -> Any:
-        return self.builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
-
-    def address(self, position: int, index: Any, lanes: int | None = None) -> Any:
-        """Where element `index` of an array argument lies, as a pointer to `lanes` elements."""
-        array_type = self.types[position]
-        array = self.context.make_array(array_type)(
-            self.context, self.builder, self.values[position]
-        )
-        pointer = self.builder.gep(array.data, [index], inbounds=True)
-        if lanes is None:
-            return pointer
-        element = self.context.get_data_type(array_type.dtype)
-        return self.builder.bitcast(pointer, ir.VectorType(element, lanes).as_pointer())
-
-    def load(self, position: int, index: Any, lanes: int) -> Any:
-        return self.builder.load(self.address(position, index, lanes), align=1)
-
-    def store(self, position: int, index: Any, vector: Any) -> None:
-        self.builder.store(vector, self.address(position, index, vector.type.count), align=1)
-
-    def llvm(self, name: str, *operands: Any) -> Any:
-        """Call an LLVM intrinsic whose result has the type of its first operand."""
-        result = operands[0].type
-        suffix = f"v{result.count}{result.element.intrinsic_name}"
-        signature = ir.FunctionType(result, [operand.type for operand in operands])
-        function = cgutils.get_or_insert_function(
-            self.builder.module, signature, f"llvm.{name}.{suffix}"
-        )
-        return self.builder.call(function, operands)
-
-    def convert(self, vector: Any, source: Any, target: Any) -> Any:
-        """Widen or narrow elements within one kind; integers that widen are unsigned."""
-        result = ir.VectorType(self.context.get_value_type(target), vector.type.count)
-        if source.bitwidth == target.bitwidth:
-            return vector
-        widens = target.bitwidth > source.bitwidth
-        if isinstance(source, types.Float):
-            return (self.builder.fpext if widens else self.builder.fptrunc)(vector, result)
-        return (self.builder.zext if widens else self.builder.trunc)(vector, result)
-
-
-def lowering(emit: Callable[[Emitter], Any]) -> Callable[..., Any]:
-    return lambda *call: emit(Emitter(*call))
 
 
 def _first_vector(*operands: Any) -> VectorType | None:
@@ -170,6 +71,7 @@ for _function, _name in (
     (operator.lt, "<"),
     (operator.le, "<="),
     (operator.eq, "=="),
+    (operator.ne, "!="),
     (operator.gt, ">"),
 ):
     _define_operator(_function, _comparison(_name), compares=True)
@@ -202,6 +104,12 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading the cache line of `array.flat[index]`."""
+    return types.void(array, index), lowering(lambda e: e.prefetch(0, e.scalar(1)))
+
+
+@intrinsic
 def load(_: Any, array: Any, index: Any, like: Any) -> Any:
     """As many elements as `like` has lanes, in the array's dtype."""
     vector = vector_like(like).of(array.dtype)
@@ -211,17 +119,16 @@ def load(_: Any, array: Any, index: Any, like: Any) -> Any:
 @intrinsic
 def load_where(_: Any, array: Any, index: Any, mask: Any) -> Any:
     """Zero in the lanes outside `mask`, whose memory is not touched."""
-    vector = mask.of(array.dtype)
+    return mask.of(array.dtype)(array, index, mask), lowering(
+        lambda e: e.load_where(0, e.scalar(1), e.values[2])
+    )
 
-    def emit(e: Emitter) -> Any:
-        result = e.context.get_value_type(vector)
-        operands = [e.address(0, e.scalar(1), mask.lanes), I32(1), e.values[2], result(None)]
-        name = f"llvm.masked.load.v{mask.lanes}{result.element.intrinsic_name}.p0"
-        signature = ir.FunctionType(result, [operand.type for operand in operands])
-        function = cgutils.get_or_insert_function(e.builder.module, signature, name)
-        return e.builder.call(function, operands)
 
-    return vector(array, index, mask), lowering(emit)
+@intrinsic
+def first_lanes(_: Any, count: Any, like: Any) -> Any:
+    """A mask of the lanes numbered below `count`."""
+    mask = vector_like(like).of(types.boolean)
+    return mask(count, like), lowering(lambda e: e.first_lanes(e.scalar(0), mask.lanes))
 
 
 @intrinsic
@@ -339,16 +246,7 @@ def sqrt(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    """The sum of a float vector's lanes, by halves."""
-
-    def emit(e: Emitter) -> Any:
-        partial = e.values[0]
-        while (half := partial.type.count // 2) > 0:
-            low, high = (e.shuffle(partial, partial, [*range(i, i + half)]) for i in (0, half))
-            partial = e.builder.fadd(low, high)
-        return e.builder.extract_element(partial, I32(0))
-
-    return vector.dtype(vector), lowering(emit)
+    return vector.dtype(vector), lowering(lambda e: e.total(e.values[0]))
 
 
 @intrinsic

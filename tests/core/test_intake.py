@@ -1,0 +1,94 @@
+"""Container, layout and dtype do not matter, and the caller's arrays stay the caller's."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpu_unsup import KMeans, MiniBatchKMeans
+from gpu_unsup._core.intake import take_in
+from tests.samples import blobs
+
+X = np.rint(6 * blobs(90, spread=2)[0] + 120)  # Exact in every dtype below.
+
+
+def strided_fortran(X):
+    store = np.full((2 * len(X), 11), np.nan, order="F")
+    store[::-2, 1::2] = X
+    return store[::-2, 1::2]
+
+
+def unaligned(X):
+    return np.frombuffer(b"\0" + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+
+
+def unsorted_with_repeats(X):
+    n, d = X.shape
+    columns = np.tile(np.arange(d)[::-1], 2 * n)
+    halves = np.tile(X[:, ::-1] / 2, 2).ravel()
+    return scipy.sparse.csr_matrix((halves, columns, np.arange(n + 1) * 2 * d), X.shape)
+
+
+CONTAINERS = {
+    "lists": np.ndarray.tolist,
+    "strided Fortran": strided_fortran,
+    "unaligned": unaligned,
+    "big-endian": lambda X: X.astype(">f8"),
+    "uint8": lambda X: X.astype(np.uint8),
+    "float16": lambda X: X.astype(np.float16),
+    "object": lambda X: X.astype(object),
+    "unmasked": np.ma.masked_array,
+    "pandas": pd.DataFrame,
+    "pandas nullable": lambda X: pd.DataFrame(X).astype("Int64").astype({4: "Float64"}),
+    "polars": lambda X: pl.DataFrame(X, orient="row"),
+    "csr matrix": scipy.sparse.csr_matrix,
+    "csr with repeats": unsorted_with_repeats,
+    "integer csc": lambda X: scipy.sparse.csc_array(X.astype(int)),
+    "coo": scipy.sparse.coo_array,
+    "lil": scipy.sparse.lil_array,
+}
+
+
+def contents(container):
+    return np.array(container.data if hasattr(container, "indptr") else take_dense(container))
+
+
+def take_dense(container):
+    return container.toarray() if scipy.sparse.issparse(container) else container
+
+
+@pytest.mark.parametrize("Estimator", [KMeans, MiniBatchKMeans])
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_every_container_gives_the_plain_answer(Estimator, name):
+    container = CONTAINERS[name](X)
+    before = contents(container)
+    model, plain = (Estimator(4, random_state=0).fit(rows) for rows in (container, X))
+    assert type(model.labels_) is type(model.cluster_centers_) is np.ndarray
+    assert_array_equal(model.predict(container), plain.labels_)
+    assert_allclose(model.cluster_centers_, plain.cluster_centers_)
+    assert_array_equal(contents(container), before)
+
+
+def test_a_read_only_memory_map_is_used_in_place(backend, tmp_path):
+    np.save(tmp_path / "rows.npy", X.astype(np.float32))
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    assert np.shares_memory(take_in(mapped).values, mapped)
+    model = KMeans(4, random_state=0, device=backend.option).fit(mapped)
+    assert_array_equal(model.labels_, KMeans(4, random_state=0).fit(X).labels_)
+
+
+def test_results_share_no_memory_with_the_arguments():
+    start = X[:4].copy()
+    for model in KMeans(4, init=start, max_iter=1), MiniBatchKMeans(4, init=start):
+        model.fit(X).cluster_centers_[:] = 0
+    assert_array_equal(start, X[:4])
+
+
+def test_another_librarys_host_array_comes_back_as_such():
+    strict = pytest.importorskip("array_api_strict")
+    foreign = strict.asarray(X)
+    labels = KMeans(4, random_state=0).fit_predict(foreign)
+    assert type(labels) is type(foreign)
+    assert_array_equal(np.from_dlpack(labels), KMeans(4, random_state=0).fit_predict(X))
