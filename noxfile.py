@@ -44,7 +44,7 @@ def compile_cuda(session: nox.Session) -> None:
     """Compile every CUDA instantiation for every supported architecture, without a GPU."""
     session.install("-e", ".", *groups("test", "cuda-compiler"))
     everything = {"GPU_UNSUP_COMPILE_ALL": "1", "GPU_UNSUP_REQUIRE_CUDA_CHECKS": "1"}
-    session.run("pytest", "tests/kernels/cuda", "-k", "compile", *session.posargs, env=everything)
+    session.run("pytest", "tests/kernels/cuda/test_compile.py", *session.posargs, env=everything)
 
 
 @nox.session

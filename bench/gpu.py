@@ -86,6 +86,8 @@ def describe_card() -> str:
 def run_step(step: Step, seconds: float, out: Path) -> dict[str, Any]:
     """Run pytest for at most `seconds`, logging to `out`, and say what it got done."""
     print(f"Running {step.name}, for at most {seconds:.0f} s", flush=True)
+    # A shell starts background jobs with interrupts ignored, and pytest would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     started, log = monotonic(), out / f"{step.name}.log"
     with TemporaryDirectory() as scratch, log.open("w") as output:
         report = Path(scratch, "report.xml")
@@ -141,9 +143,12 @@ def timed_steps(options: argparse.Namespace) -> list[Step]:
 
 
 def sanitizer_steps(options: argparse.Namespace) -> list[Step]:
+    tests = ["tests/kernels", "-p", "bench.unpooled", *_selection(options)]
+
     def step(tool: str, share: float) -> Step:
-        wrapper = "compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"
-        return Step(tool, ["tests/kernels", *_selection(options)], share, wrapper)
+        # Tests provoke API errors on purpose, by asking for more memory than the card has.
+        flags = f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"
+        return Step(tool, tests, share, ("compute-sanitizer", *flags))
 
     return [step("memcheck", 0.4), step("racecheck", 1)]
 

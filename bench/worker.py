@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from time import perf_counter
 from types import SimpleNamespace
 
-from bench.case import Missing, Settings
+from bench.case import Contestant, Missing, Settings
 from bench.cases import CASES
 
 
@@ -26,6 +26,9 @@ class Worker(ProcessPoolExecutor):
         super().__init__(1, multiprocessing.get_context("spawn"))
 
     def prepare(self, case: str, contestant: str, settings: Settings) -> None:
+        module = _find(case, contestant).module
+        if find_spec(module) is None:
+            raise Missing(f"{module} is not installed")
         self.submit(_prepare, case, contestant, settings).result()
 
     def run(self) -> None:
@@ -42,17 +45,18 @@ def best_loss(case: str, settings: Settings) -> float:
         return worker.submit(_best_loss, case, settings).result()
 
 
+def _find(case: str, contestant: str) -> Contestant:
+    return next(each for each in CASES[case].contestants if each.name == contestant)
+
+
 # The rest runs in the worker.
 _state = SimpleNamespace()
 
 
 def _prepare(case: str, contestant: str, settings: Settings) -> None:
     _state.case = CASES[case]
-    [chosen] = (each for each in _state.case.contestants if each.name == contestant)
-    if find_spec(chosen.module) is None:
-        raise Missing(f"{chosen.module} is not installed")
     _state.job = _state.case.load(settings)
-    _state.call = chosen.prepare(_state.job)
+    _state.call = _find(case, contestant).prepare(_state.job)
 
 
 def _run() -> float:

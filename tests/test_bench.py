@@ -143,4 +143,5 @@ def test_a_sanitizer_finding_fails_the_run(tmp_path, monkeypatch):
         "racecheck": "failed",
     }
     log = (tmp_path / "memcheck.log").read_text()
-    assert log.startswith(f"--tool=memcheck --error-exitcode=1 {sys.executable}")
+    assert log.startswith("--tool=memcheck --error-exitcode=1 ")
+    assert f" {sys.executable} " in log
