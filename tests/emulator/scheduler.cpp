@@ -61,7 +61,8 @@ struct Fenced {
 };
 
 Fiber fibers[MOST_THREADS];
-Fenced stacks[MOST_THREADS], arrays[MOST_ARGUMENTS], dynamic_fence, static_fences[MOST_DECLARATIONS];
+Fenced stacks[MOST_THREADS], arrays[MOST_ARGUMENTS], dynamic_fence;
+Fenced static_fences[MOST_DECLARATIONS];
 // Two sets, because a lane may post its next message before the others have read its last.
 Message messages[2][MOST_THREADS];
 Checkpoint scheduler;

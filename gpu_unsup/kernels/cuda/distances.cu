@@ -51,7 +51,8 @@ struct StoreRoots {
       if (row.real && center < k) out[row.index * pitch + center] = sqrt(values[slot]);
     }
   }
-  __device__ void end(State&, TileRow) const {}
+  __device__ State gather(State) const { return {}; }
+  __device__ void end(const State&, TileRow) const {}
 };
 
 // Fills k columns of `distances`, from `first`; a row of it has `pitch`. Contract:

@@ -14,11 +14,12 @@ constexpr int SHORT_SUM = 8;
 //   One warp per segment and strip of 32 columns. For narrower data, its lanes take several rows
 //   at once. Warps beyond the last segment return at once.
 // Memory
+//   Registers  At most 80, for six blocks to a multiprocessor; left to choose, ptxas spills.
 //   Shared     A stretch's row offsets, and its weights as fractions of its largest, which T can
 //              hold whatever their scale.
 //   Global     Each row is read once, SHORT_SUM loads in flight per lane.
 template <typename T>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 6)
     sum_segments(const T* __restrict__ X, int d, const double* weights, long long segment_rows,
                  const unsigned long long* cursors, const int* segment_labels,
                  const long long* clusters, const long long* members, double* partials) {

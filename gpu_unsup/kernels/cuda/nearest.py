@@ -119,7 +119,8 @@ class NearestCenters:
             (start, rows_of(rows.values, start, stop), self._labels[start:stop])
             for start, stop in row_blocks(n, batch_rows)
         ]
-        self._queues = Queues(*(device.empty(size, int32) for size in (3, *[batch_rows] * 3)))
+        lists = (device.empty(batch_rows, int32) for _ in Queues._fields[1:])
+        self._queues = Queues(device.empty(3, int32), *lists)
         self._rounded = device.empty((group_size, d), rows.dtype)
         self._norms = device.empty(group_size, rows.dtype)
         self._cutoff_terms = direct_cutoff_terms(d, launch.element)
@@ -153,7 +154,7 @@ class NearestCenters:
         launch("screen_direct", blocks, *inputs, labels, rivals, counts, duels, for_full_scan)
 
         # Sized for the worst case, in which every row ties three ways.
-        inputs = X, d, centers, k, rivals, counts, duels, for_full_scan
+        close_calls = X, d, centers, k, rivals, counts, duels, for_full_scan
         for first, stop in row_blocks(n, launch.rows_per_launch(k * d, "double")):
             blocks = launch.at_most_full(warps_for(stop - first))
-            launch("settle", blocks, *inputs, first, stop, labels)
+            launch("settle", blocks, *close_calls, first, stop, labels)

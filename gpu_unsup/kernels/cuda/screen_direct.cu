@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(THREADS)
     const T reach = growth * (sqrt(value) + per_norm * norms[center] + underflow);
     return reach * reach;
   };
-  Shortlist<Tile, decltype(cutoff)> shortlist{
-      cutoff, labels, rivals, {counts + DUELS, duels}, {counts + FOR_FULL_SCAN, for_full_scan}};
+  const Queue close{counts + DUELS, duels}, unknown{counts + FOR_FULL_SCAN, for_full_scan};
+  Shortlist<Tile, decltype(cutoff)> shortlist{cutoff, labels, rivals, close, unknown};
   sweep(tile, {queued ? counts[FOR_DIRECT_SCREEN] : n, queued}, k, shortlist);
 }

@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(THREADS, 2)
   auto cutoff = [&](long long row, int center, float value) {
     return tile.cutoff(row, center, value);
   };
-  Shortlist<TensorTile, decltype(cutoff)> shortlist{
-      cutoff, labels, rivals, {counts + DUELS, duels}, {counts + FOR_DIRECT_SCREEN, for_direct_screen}};
+  const Queue close{counts + DUELS, duels}, unknown{counts + FOR_DIRECT_SCREEN, for_direct_screen};
+  Shortlist<TensorTile, decltype(cutoff)> shortlist{cutoff, labels, rivals, close, unknown};
   sweep(tile, {n, nullptr}, k, shortlist);
 }

@@ -38,9 +38,12 @@ struct Savings {
       }
   }
 
-  __device__ void end(State& state, TileRow row) const {
-    const int bits = lane_sum(state.improved, 1, QUAD);  // The lanes' bits are disjoint.
-    if (improved && row.real && quad_lane() == 0) improved[row.index] = bits;
+  __device__ State gather(State state) const {
+    return {state.closest, lane_sum(state.improved, 1, QUAD)};  // The lanes' bits are disjoint.
+  }
+
+  __device__ void end(const State& state, TileRow row) const {
+    if (improved && row.real) improved[row.index] = state.improved;
   }
 };
 
@@ -100,9 +103,8 @@ __global__ void accept_seed(const T* __restrict__ X, long long n, int d, const d
   const T* seed = X + candidates[*trial] * d;
   const bool recorded = improved && *trial < TRIALS_PER_PASS;
   const bool wants = own < n && (!recorded || improved[own] >> *trial & 1);
-  const T sq_distance = own_sq_distance<T>(own - lane_index(), wants, d, [=](long long row, int column) {
-    return X[row * d + column] - seed[column];
-  });
+  auto gap = [=](long long row, int column) { return X[row * d + column] - seed[column]; };
+  const T sq_distance = own_sq_distance<T>(own - lane_index(), wants, d, gap);
   if (wants) closest[own] = min(closest[own], sq_distance);
   const double cost = block_sum(own < n ? weighted(closest[own], weights, own) : 0);
   if (threadIdx.x == 0) chunk_costs[blockIdx.x] = cost;

@@ -67,7 +67,7 @@ struct Shortlist {
     state.trace(old, first + quad_lane());
   }
 
-  __device__ void end(State& state, TileRow row) const {
+  __device__ State gather(State state) const {
 #pragma unroll
     for (int bit = 1; bit < QUAD; bit *= 2) {
       auto other = [&](auto value) { return __shfl_xor_sync(ALL_LANES, value, bit); };
@@ -77,8 +77,11 @@ struct Shortlist {
       merge(state, theirs.second, theirs.second_base);
       state.third = min(state.third, theirs.third);
     }
-    if (!row.real || quad_lane() != 0) return;
+    return state;
+  }
 
+  __device__ void end(const State& state, TileRow row) const {
+    if (!row.real) return;
     const int label = state.best_base + center_in(state.best & SLOT_BITS, 0);
     const Value ceiling = as_value(max(state.best, Key(0)) | SLOT_BITS);
     const Key limit = as_key(cutoff(row.index, label, ceiling)) | SLOT_BITS;

@@ -27,6 +27,11 @@ struct Selection {
   }
 };
 
+struct TileRow {
+  long long index;
+  bool real;
+};
+
 // Passes every pair of a selected row and a centre through `reduction`.
 //
 // Tile
@@ -38,14 +43,10 @@ struct Selection {
 //   State                     What a thread remembers about one row.
 //   begin(row)                A fresh State.
 //   take(state, row, first, values)
-//   end(state, row)
+//   gather(state)             The quad's four States of one row, joined, in every lane.
+//   end(state, row)           Called by one thread for each row.
 //   The whole warp makes each call together. Past the last row, `row.real` is false, and nothing
 //   may be written.
-struct TileRow {
-  long long index;
-  bool real;
-};
-
 template <typename Tile, typename Reduction>
 __device__ inline void sweep(Tile& tile, Selection<int> rows, int n_centers, Reduction& reduction) {
   for (int first = blockIdx.x * TILE_ROWS; first < rows.count; first += gridDim.x * TILE_ROWS) {
@@ -64,7 +65,15 @@ __device__ inline void sweep(Tile& tile, Selection<int> rows, int n_centers, Red
 #pragma unroll
       for (int r = 0; r < QUAD_ROWS; ++r) reduction.take(states[r], row(r), center, values[r]);
     }
+
+    // The quad's lanes finish a row each, so that their waits for memory overlap.
+    static_assert(QUAD_ROWS == QUAD);
+    typename Reduction::State own = {};
 #pragma unroll
-    for (int r = 0; r < QUAD_ROWS; ++r) reduction.end(states[r], row(r));
+    for (int r = 0; r < QUAD_ROWS; ++r) {
+      const auto joined = reduction.gather(states[r]);
+      if (r == quad_lane()) own = joined;
+    }
+    reduction.end(own, row(quad_lane()));
   }
 }

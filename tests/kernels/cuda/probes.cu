@@ -35,7 +35,8 @@ __global__ void exchange(const int* values, long long* results) {
 // Reverses `count` vectors by way of asynchronous copies into dynamic shared memory.
 __global__ void reverse_through_shared(const unsigned* values, int count, unsigned* reversed) {
   extern __shared__ uint4 staged[];
-  for (int i = threadIdx.x; i < count; i += THREADS) start_copy(staged + i, (const uint4*)values + i);
+  for (int i = threadIdx.x; i < count; i += THREADS)
+    start_copy(staged + i, (const uint4*)values + i);
   finish_copies();
   __syncthreads();
   for (int i = threadIdx.x; i < count; i += THREADS) ((uint4*)reversed)[i] = staged[count - 1 - i];
@@ -55,7 +56,8 @@ struct StoreBounds {
       upper[row.index * tile.k + center] = tile.cutoff(row.index, center, values[slot]);
     }
   }
-  __device__ void end(State&, TileRow) const {}
+  __device__ State gather(State) const { return {}; }
+  __device__ void end(const State&, TileRow) const {}
 };
 
 // The interval in which the tensor-core screen places every pair's squared distance.
