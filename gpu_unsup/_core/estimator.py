@@ -32,8 +32,7 @@ class Estimator(BaseEstimator):
             self._match_columns(X, table)
             yield table
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _take_in_new(self, X: Any) -> Table:

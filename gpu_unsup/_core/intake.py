@@ -38,23 +38,23 @@ def take_in(X: Any, name: str = "X") -> Table:
     if hasattr(X, "shape"):
         _check_shape(tuple(X.shape), name)  # Before any copy is made.
     if type(X) is np.ndarray and X.dtype in _FLOATS:
-        return Table(np.require(X, requirements="CA"), CPU, NUMPY)
+        return Table(_plain(X), CPU, NUMPY)
     if scipy.sparse.issparse(X):
         return Table(_host_csr(X), CPU, NUMPY)
     if on_gpu := cuda.sparse_gpu_matrix(X):
         return Table(*on_gpu, recipient_for(on_gpu[0].data))
     if gpu := cuda.gpu_holding(X):
         return Table(_gpu_dense(X, gpu, name), gpu, recipient_for(X))
-    return Table(np.require(_host_dense(X, name), requirements="CA"), CPU, recipient_for(X))
+    return Table(_plain(_host_dense(X, name)), CPU, recipient_for(X))
 
 
 def take_in_small(X: Any, name: str) -> np.ndarray:
-    """A matrix such as a set of centres, as a finite, dense float64 array on the host."""
+    """A matrix such as a set of centres, finite, dense and float64, on the host. It may be `X`."""
     values, device, _ = take_in(X.toarray() if hasattr(X, "toarray") else X, name)
-    host = device.read(values).astype(np.float64)
+    host = device.read(values)
     if not np.isfinite(host).all():
         raise ValueError(f"{name} contains NaN or infinity. Every value must be a finite number.")
-    return host
+    return host.astype(np.float64, copy=False)
 
 
 def take_in_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -89,6 +89,10 @@ def to_host(array: Any) -> Any:
     """A NumPy copy of a GPU array; anything else as it is."""
     gpu = cuda.gpu_holding(array)
     return gpu.read(gpu.adopt(array)) if gpu else array
+
+
+def _plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
 def _check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -126,9 +130,9 @@ def _host_csr(X: Any) -> Csr:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return Csr(
-        np.require(matrix.data[: matrix.nnz], requirements="CA"),
-        np.require(matrix.indices[: matrix.nnz], np.int32, "CA"),
-        np.require(matrix.indptr, np.int64, "CA"),
+        _plain(matrix.data[: matrix.nnz]),
+        _plain(matrix.indices[: matrix.nnz], np.int32),
+        _plain(matrix.indptr, np.int64),
         matrix.shape,
     )
 
@@ -158,7 +162,7 @@ def _host_dense(X: Any, name: str) -> np.ndarray:
 def _first_non_number(X: Any, name: str) -> str | None:
     """Name the text or missing value that stopped a conversion, if that is what did."""
     is_frame = hasattr(X, "columns")
-    table = X if is_frame or isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
+    table: Any = X if is_frame or isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
     if len(table.shape) != 2:
         return None
     for position in range(table.shape[1]):

@@ -19,8 +19,8 @@ class Csr(NamedTuple):
         return self.data.dtype
 
 
-# A dense matrix is C-contiguous, aligned, and float32 or float64.
-Matrix: TypeAlias = Array | Csr
+# A Csr, or a dense array that is C-contiguous, aligned, and float32 or float64.
+Matrix: TypeAlias = Array
 
 
 def stored_values(matrix: Matrix) -> Array:

@@ -1,16 +1,34 @@
-"""The two primitives from which work on CSR rows is composed.
+"""The primitives from which work on CSR rows is composed."""
 
-cuSPARSE's default products do not repeat bit for bit, so these have bodies of their own.
-"""
+from typing import Protocol
 
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.bodies import bodies_for
+from gpu_unsup.kernels.rows import Rows
+
+CANCELLED = 1e-4  # Below this share of a squared norm, 4 of float64's 16 digits are lost.
 
 
-def csr_product(matrix: Csr, start: int, stop: int, dense: Array, device: Device) -> Array:
-    """`matrix[start:stop] @ dense` in float64, for float64 `dense` of shape (d, m)."""
-    return bodies_for(device).csr_product(matrix, start, stop, dense, device)
+class CsrDistances(Protocol):
+    """Squared distances from CSR rows to dense centres, in float64 and right to 1e-10.
+
+    They come from the expanded square. A pair in which that has `CANCELLED` is done again by
+    direct differences, so a row that equals a centre is at exactly 0 from it.
+    """
+
+    def meet(self, centers: Array) -> None:
+        """Take the centres, of shape (k, d), to which later calls refer; k may change."""
+
+    def nearest(self) -> Array:
+        """Each row's closest centre, as int32; equal centres tie, and the lowest index wins."""
+
+    def block(self, start: int, stop: int) -> Array:
+        """A new array of shape (k, stop - start): the distances of those rows, by centre."""
+
+
+def csr_distances(rows: Rows) -> CsrDistances:
+    return bodies_for(rows.device).CsrDistances(rows)
 
 
 def csr_dense_rows(matrix: Csr, indices: Array, device: Device) -> Array:

@@ -26,7 +26,7 @@ class ClusterMeans(Protocol):
         right to a few float64 roundings of their own value plus 1e-10 (float32 rows: 1e-6) of the
         cluster's own extent, whatever the data's offset, and whatever far outliers or huge
         weights lie elsewhere or passed through earlier. A cluster of equal dense rows has exactly
-        that mean. CSR means are plain float64 sums, divided.
+        that mean. CSR means are plain float64 sums.
         """
 
 

@@ -26,8 +26,7 @@ class NearestCenters(Protocol):
         Notes
         -----
         Lower precision only shortlists, under a proven error bound, so the labels are the same on
-        every device. For CSR rows, squared distances within 1e-10 of each other count as ties,
-        and the host may wait.
+        every device. For CSR rows, squared distances within 1e-10 of each other count as ties.
         """
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
-from gpu_unsup._core.device import Device, move
+from gpu_unsup._core.device import CPU, Device, move
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import Csr, Matrix, map_arrays, stored_values
 from gpu_unsup._core.placement import choose_device
@@ -51,7 +51,7 @@ def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
     """Rows fit to meet `centers`: as float64 if float32 could not hold their squares."""
     magnitude = rows.magnitude
     if centers is not None:
-        magnitude = max(magnitude, centers.max(), -centers.min())
+        magnitude = max(magnitude, largest_magnitude(centers, CPU))
     if magnitude and not FLOAT64_RANGE[0] <= magnitude <= FLOAT64_RANGE[1]:
         raise ValueError(
             f"The largest absolute value in the data or centres is {magnitude:.3g}; it must lie "

@@ -12,7 +12,8 @@ class SeedSearch(Protocol):
     """Tracks each row's cost: its weight times its squared distance to the nearest seed.
 
     A round calls `sample`, `gains` and `accept` in that order. Distances are direct differences
-    in the rows' dtype, sums over many rows are float64, and nothing of size n x trials is stored.
+    in the rows' dtype, sums over many rows are float64, and n x trials is never stored beyond
+    `working_memory`.
     """
 
     def sample(self, fractions: Array) -> Array:
@@ -33,5 +34,5 @@ class SeedSearch(Protocol):
 def seed_search(rows: Rows, first: int, n_seeds: int, n_trials: int) -> SeedSearch:
     """Start from row `first`, for up to `n_seeds` seeds and `n_trials` candidates a round."""
     if rows.is_sparse:
-        return sparse.SeedSearch(rows, first)
+        return sparse.SeedSearch(rows, first, n_trials)
     return bodies_for(rows.device).SeedSearch(rows, first, n_seeds, n_trials)

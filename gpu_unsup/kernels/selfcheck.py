@@ -67,7 +67,7 @@ def _first_failure(gpu: CudaDevice, layout: str) -> Finding | None:
 
 def _compare(device: Device, layout: str, width: int) -> Finding:
     name = f"{layout}, {width} columns"
-    expected = dict(_results(CPU, layout, width))
+    expected = {what: np.array(result) for what, result in _results(CPU, layout, width)}
     try:
         with device.active():
             for primitive, result in _results(device, layout, width):

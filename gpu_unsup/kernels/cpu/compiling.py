@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 
 # Kernels allocate nothing, so they do without reference counts (`_nrt`), which would cost an
 # atomic operation per array per call, and a third of the compile time.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 # Numba's cache misses edits to helpers in other files, so entries are named after all of them.
 _SOURCES_DIGEST = zlib.crc32(

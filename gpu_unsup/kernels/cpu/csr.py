@@ -1,4 +1,4 @@
-"""The CPU bodies for CSR rows."""
+"""The CPU bodies that add CSR rows into dense ones."""
 
 import numpy as np
 
@@ -6,32 +6,11 @@ from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows, thread_count
+from gpu_unsup.kernels.cpu.pool import for_each, thread_count
 from gpu_unsup.kernels.cpu.vectors import item
 from gpu_unsup.kernels.rows import Rows
 
 _LEAST_VALUES_PER_THREAD = 2**17
-
-
-@kernel
-def _product(matrix: Csr, start: int, dense: np.ndarray, out: np.ndarray) -> None:
-    for position in range(out.shape[0]):
-        result = out[position]
-        for entry in range(matrix.indptr[start + position], matrix.indptr[start + position + 1]):
-            value, line = item(matrix.data, entry), dense[item(matrix.indices, entry)]
-            for column in range(result.shape[0]):
-                result[column] += value * line[column]
-
-
-def csr_product(
-    matrix: Csr, start: int, stop: int, dense: np.ndarray, device: Device
-) -> np.ndarray:
-    matrix, dense = map_arrays(frozen, matrix), frozen(dense)
-    out = np.zeros((stop - start, dense.shape[1]))
-    cycles = (1 + len(matrix.data) / matrix.shape[0]) * (8 + dense.shape[1])
-    ranges = split_rows(stop - start, cycles)
-    for_each(lambda low, high: _product(matrix, start + low, dense, out[low:high]), ranges)
-    return out
 
 
 @kernel
@@ -84,6 +63,9 @@ class CsrClusterMeans:
         n_moved = np.count_nonzero(labels != self._labels)
         self._labels[:] = labels
         weights = np.bincount(labels, rows.weights, minlength=k).astype(np.float64)
-        means = _sum_rows(rows.values, rows.weights, np.arange(len(labels)), labels, k)
-        means /= np.where(weights > 0, weights, 1.0)[:, None]
+        # Dividing the weights spares a pass over k x d, which for text is larger than the data.
+        shares = (1 / np.where(weights > 0, weights, 1.0))[labels]
+        if rows.weights is not None:
+            shares *= rows.weights
+        means = _sum_rows(rows.values, shares, np.arange(len(labels)), labels, k)
         return means, weights, np.array([n_moved], dtype=np.float64)

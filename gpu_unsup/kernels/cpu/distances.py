@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panel, pack
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_vectors, pack
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, tile_points
 from gpu_unsup.kernels.cpu.vectors import lane_numbers, lanes_of, minimum, scatter, sqrt, store
@@ -55,7 +55,7 @@ def distances_to_all(rows: Rows, centers: np.ndarray) -> np.ndarray:
     X, (k, d) = frozen(rows.values), centers.shape
     points, out = tile_points(centers, X.dtype), np.empty((len(X), k), X.dtype)
     lanes = lanes_for(X.dtype)
-    scratch = per_thread(lambda: (new_panel(d, X.dtype), new_list(lanes)))
+    scratch = per_thread(lambda: (new_vectors(d, X.dtype), new_list(lanes)))
     ranges = split_rows(len(X), len(points) * (2 + d / lanes), lanes)
     for_each(lambda start, stop: _to_all(X, start, stop, points, *scratch(), out), ranges)
     return out

@@ -35,7 +35,7 @@ def measure_drift(
     lengths = np.sqrt(np.einsum("ij,ij->i", step, step))
     of_center = (lengths * (scale * (1 + OUTWARDS)) + SMALLEST_BOUND).astype(np.float32)
     of_group = np.maximum.reduceat(of_center[groups.center_in[:k]], np.arange(0, k, groups.size))
-    if groups.count > 1 or k <= 2 * _NEIGHBORS or n_rows < _ROWS_PER_CENTER_PAIR * k * k:
+    if groups.n_groups > 1 or k <= 2 * _NEIGHBORS or n_rows < _ROWS_PER_CENTER_PAIR * k * k:
         return NO_DRIFT._replace(of_center=of_center, of_group=of_group)
 
     apart = cdist(centers, centers)

@@ -4,16 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+# Its annotations describe the function that it decorates, not the one that kernels call.
+intrinsic: Any = extending.intrinsic
 I32 = ir.IntType(32)
 
 
 def _vector_bytes() -> int:
     """Two registers on x86 and four on Arm, so that six vectors fill the FMA pipelines."""
-    features = config.CPU_FEATURES
+    features = vars(config)["CPU_FEATURES"]  # NUMBA_CPU_FEATURES, which Numba sets at import.
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     if "+avx512f" in features:

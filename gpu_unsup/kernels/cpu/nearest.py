@@ -8,7 +8,7 @@ from gpu_unsup.kernels.cpu.bounds import label_rows
 from gpu_unsup.kernels.cpu.compiling import frozen
 from gpu_unsup.kernels.cpu.drift import NO_DRIFT, Drift, measure_drift
 from gpu_unsup.kernels.cpu.groups import consecutive_groups, nearby_groups, whole_tiles
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panel
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_vectors
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.screen import Frame
 from gpu_unsup.kernels.rows import Rows
@@ -49,7 +49,7 @@ class NearestCenters:
         self._n_chunks = -(-n // self._width)
         self._labels = np.zeros(self._n_chunks * self._width, np.int32)
         width = self._width
-        self._scratch = per_thread(lambda: Scratch(new_panel(d, np.float32), new_list(width)))
+        self._scratch = per_thread(lambda: Scratch(new_vectors(d, np.float32), new_list(width)))
 
         # A row's upper bound and each of its groups take as much memory as its label.
         affordable_groups = working_memory() // self._labels.nbytes - 1
@@ -70,7 +70,7 @@ class NearestCenters:
             self._label(centers, NO_DRIFT, None)
         elif self._bounded_centers is None:
             if self._bounds is None:
-                size = _group_size(*centers.shape, self._most_groups)
+                size = _group_size(len(centers), centers.shape[1], self._most_groups)
                 self._groups = nearby_groups(centers, size)
                 self._bounds = self._new_bounds(self._n_chunks)
             self._label(centers, NO_DRIFT, self._bounds)
@@ -85,7 +85,7 @@ class NearestCenters:
         return self._labels[: len(self._X)]
 
     def _new_bounds(self, n_chunks: int) -> np.ndarray:
-        return np.zeros((n_chunks, self._groups.count + 1, self._width), np.float32)
+        return np.zeros((n_chunks, self._groups.n_groups + 1, self._width), np.float32)
 
     def _pause_bounds_unless_they_pay(self) -> None:
         self._n_failures = self._n_failures + 1 if self._share_screened > _MOST_SCREENED else 0
@@ -95,7 +95,7 @@ class NearestCenters:
             self._bounded_centers = None
 
     def _label(self, centers: np.ndarray, drift: Drift, kept: np.ndarray | None) -> None:
-        n, n_groups = len(self._X), self._groups.count
+        n, n_groups = len(self._X), self._groups.n_groups
         screen = self._frame.screen(centers, self._groups, direct=self._direct)
 
         def label(start: int, stop: int) -> int:

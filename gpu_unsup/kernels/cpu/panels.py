@@ -6,9 +6,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES, Emitter, lowering, vector_like
+from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES, Emitter, intrinsic, lowering, vector_like
 
 LIST_SLACK = 40  # Entries past a list's end that appending and padding may write.
 _ROWS, _FIRST, _LISTED, _POSITION, _SCALE, _OFFSET, _PANEL = range(7)  # `pack`'s arguments.
@@ -18,11 +17,11 @@ def lanes_for(dtype: Any) -> int:
     return PANEL_BYTES // np.dtype(dtype).itemsize
 
 
-def new_panel(n_columns: int, dtype: Any) -> np.ndarray:
-    """Room for a panel, aligned so that no vector straddles cache lines needlessly."""
-    spare = np.empty((n_columns + 1) * PANEL_BYTES, np.uint8)
+def new_vectors(count: int, dtype: Any) -> np.ndarray:
+    """Flat room for `count` vectors, such as a panel's, aligned to cache lines."""
+    spare = np.empty((count + 1) * PANEL_BYTES, np.uint8)
     start = -spare.__array_interface__["data"][0] % PANEL_BYTES
-    return spare[start : start + n_columns * PANEL_BYTES].view(dtype)
+    return spare[start : start + count * PANEL_BYTES].view(dtype)
 
 
 def new_list(n_rows: int) -> np.ndarray:

@@ -60,7 +60,7 @@ class Groups(NamedTuple):
     size: int
 
     @property
-    def count(self) -> int:
+    def n_groups(self) -> int:
         return -(-len(self.group_of) // self.size)
 
 
@@ -76,9 +76,18 @@ class Frame:
 
     def screen(self, centers: np.ndarray, groups: Groups, *, direct: bool) -> Screen:
         n_slots, d = len(groups.center_in), centers.shape[1]
-        arrays = np.empty((n_slots, d), np.float32), np.empty(n_slots, np.float32)
-        terms = _error_terms(d, direct)
-        screen = Screen(centers, self.scale, self._offset, *arrays, *groups, direct, *terms)
+        screen = Screen(
+            centers,
+            self.scale,
+            self._offset,
+            np.empty((n_slots, d), np.float32),
+            np.empty(n_slots, np.float32),
+            groups.center_in,
+            groups.group_of,
+            groups.size,
+            direct,
+            *_error_terms(d, direct),
+        )
         _fill_points(screen)
         return screen
 

@@ -13,7 +13,7 @@ from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
 from gpu_unsup.kernels.cpu.panels import (
     lanes_for,
     new_list,
-    new_panel,
+    new_vectors,
     pack,
     pad_list,
 )
@@ -189,7 +189,7 @@ class SeedSearch:
         )
         n_lane_gains = self._state.gains.shape[1] * lanes_for(dtype)
         self._scratch = per_thread(
-            lambda: (new_panel(d, dtype), new_list(_BLOCK), np.empty(n_lane_gains))
+            lambda: (new_vectors(d, dtype), new_list(_BLOCK), np.empty(n_lane_gains))
         )
         self._seeds, self._n_seeds = np.empty((n_seeds, d)), 0
         self._prunes = n > 2 * _BLOCK  # Small inputs would spend more on pruning than on rows.

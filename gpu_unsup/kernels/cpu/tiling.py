@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from gpu_unsup.kernels.cpu.emitter import Emitter, lowering, vector_like
+from gpu_unsup.kernels.cpu.emitter import Emitter, intrinsic, lowering, vector_like
 
 TILE = 6
 _LINE_BITS = 512

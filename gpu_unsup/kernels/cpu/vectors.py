@@ -12,9 +12,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, type_callable
+from numba.extending import lower_builtin, type_callable
 
-from gpu_unsup.kernels.cpu.emitter import I32, Emitter, VectorType, lowering, vector_like
+from gpu_unsup.kernels.cpu.emitter import I32, Emitter, VectorType, intrinsic, lowering, vector_like
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES as PANEL_BYTES
 
 Vector = Any  # For annotating compiled code; `VectorType` is what Numba infers.

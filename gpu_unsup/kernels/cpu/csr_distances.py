@@ -1,0 +1,207 @@
+"""The CPU body of `csr_distances`, and of `sq_distances_to_assigned` for CSR rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup.kernels.cpu.compiling import frozen, helper, inlined, kernel
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors
+from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.vectors import (
+    first_lanes,
+    fma,
+    item,
+    lanes_of,
+    load,
+    load_where,
+    select,
+    splat,
+    store,
+    total,
+)
+from gpu_unsup.kernels.csr import CANCELLED
+from gpu_unsup.kernels.rows import Rows
+
+_DENSE_ENOUGH = 8  # With this many values per column, finding the unused columns does not pay.
+_NO_LABELS, _NO_DISTANCES = np.empty(0, np.int32), np.empty((0, 0))
+
+
+class _Centers(NamedTuple):
+    values: np.ndarray
+    sq_norms: np.ndarray  # Padded with zeros to whole vectors.
+    n_nonzero: np.ndarray
+
+
+@kernel
+def _summarise(centers: _Centers, start: int, stop: int) -> None:
+    values, d = centers.values, centers.values.shape[1]
+    for center in range(start, stop):
+        squares = count = splat(0, values)
+        for column in range(0, d, lanes_of(values)):
+            value = load_where(values, center * d + column, first_lanes(d - column, values))
+            squares, count = fma(value, value, squares), select(value != 0, count + 1, count)
+        centers.sq_norms[center], centers.n_nonzero[center] = total(squares), total(count)
+
+
+def _summarised(values: np.ndarray) -> _Centers:
+    (k, d), lanes = values.shape, lanes_for(np.float64)
+    centers = _Centers(frozen(values), np.zeros(-(-k // lanes) * lanes), np.empty(k))
+    for_each(lambda start, stop: _summarise(centers, start, stop), split_rows(k, d))
+    return centers
+
+
+@helper
+def _direct(matrix: Csr, row: int, centers: _Centers, center: int) -> float:
+    """Direct differences on the row's own columns, plus the centre's squares on the others."""
+    values, first, stop = centers.values[center], matrix.indptr[row], matrix.indptr[row + 1]
+    gaps = covered = n_covered = 0.0
+    for entry in range(first, stop):
+        value = item(values, item(matrix.indices, entry))
+        gap = item(matrix.data, entry) - value
+        gaps, covered, n_covered = (
+            gaps + gap * gap,
+            covered + value * value,
+            n_covered + (value != 0),
+        )
+    if n_covered == centers.n_nonzero[center]:
+        return gaps
+    distance = gaps + (centers.sq_norms[center] - covered)
+    if distance >= CANCELLED * covered:
+        return distance
+    for column in range(values.shape[0]):
+        if first < stop and item(matrix.indices, first) == column:
+            first += 1
+        else:
+            gaps += item(values, column) * item(values, column)
+    return gaps
+
+
+@kernel
+def _to_assigned(
+    matrix: Csr, start: int, stop: int, centers: _Centers, labels: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(start, stop):
+        out[row] = _direct(matrix, row, centers, labels[row])
+
+
+def _values_per_row(matrix: Csr) -> float:
+    return 2 + len(matrix.data) / matrix.shape[0]
+
+
+def csr_sq_distances_to_assigned(rows: Rows, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    matrix, out = map_arrays(frozen, rows.values), np.empty(rows.shape[0])
+    arguments = _summarised(centers), frozen(labels), out
+    ranges = split_rows(len(out), 10 * _values_per_row(matrix))
+    for_each(lambda start, stop: _to_assigned(matrix, start, stop, *arguments), ranges)
+    return out
+
+
+@kernel
+def _transpose(
+    values: np.ndarray, columns: np.ndarray, start: int, stop: int, table: np.ndarray
+) -> None:
+    """A few centres at a time, so that the lines being read stay in cache."""
+    k, d = values.shape
+    for first in range(0, table.shape[1], lanes_of(table)):
+        for line in range(start, stop):
+            for center in range(first, first + lanes_of(table)):
+                at = center * d + item(columns, line)
+                table[line, center] = item(values, at) if center < k else 0.0
+
+
+@inlined
+def _expand(
+    matrix: Csr, row: int, lines: np.ndarray, table: np.ndarray, centers: _Centers, out: np.ndarray
+) -> float:
+    """Fill `out` with the row's expanded squares, and return its squared norm."""
+    start, stop, width = matrix.indptr[row], matrix.indptr[row + 1], table.shape[1]
+    for first in range(0, width, lanes_of(table)):
+        products, sq_norm = splat(0, table), 0.0
+        for entry in range(start, stop):
+            value = np.float64(item(matrix.data, entry))
+            line = item(lines, item(matrix.indices, entry))
+            products = fma(load(table, line * width + first, table), value, products)
+            sq_norm += value * value
+        store(out, first, fma(products, -2, load(centers.sq_norms, first, table) + sq_norm))
+    return sq_norm
+
+
+@kernel
+def _measure(
+    matrix: Csr,
+    start: int,
+    stop: int,
+    lines: np.ndarray,
+    table: np.ndarray,
+    centers: _Centers,
+    scratch: np.ndarray,
+    labels: np.ndarray,
+    distances: np.ndarray,
+    first_row: int,
+) -> None:
+    """Write `labels`, or if that is empty, `distances` from `first_row` on."""
+    k = centers.values.shape[0]
+    for row in range(start, stop):
+        doubtful = CANCELLED * _expand(matrix, row, lines, table, centers, scratch)
+        n_doubtful = 0
+        for center in range(k):
+            n_doubtful += item(scratch, center) < doubtful
+        # A lone doubtful distance is the smallest, whatever its last digits.
+        if n_doubtful > (1 if labels.shape[0] else 0):
+            for center in range(k):
+                if item(scratch, center) < doubtful:
+                    scratch[center] = _direct(matrix, row, centers, center)
+        if labels.shape[0]:
+            label, least = 0, item(scratch, 0)
+            for center in range(1, k):
+                if item(scratch, center) < least:
+                    label, least = center, item(scratch, center)
+            labels[row] = label
+        else:
+            for center in range(k):
+                distances[center, row - first_row] = item(scratch, center)
+
+
+class CsrDistances:
+    """Centres are transposed into a table with a line for each column that any row uses."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._matrix = matrix = map_arrays(frozen, rows.values)
+        used = np.full(matrix.shape[1], len(matrix.data) > _DENSE_ENOUGH * matrix.shape[1])
+        if not used[0]:
+            used[matrix.indices] = True
+        self._columns = np.flatnonzero(used)
+        self._lines = np.empty(len(used), np.int32)
+        self._lines[self._columns] = np.arange(len(self._columns))
+        self._table = np.empty((0, 0))
+
+    def meet(self, centers: np.ndarray) -> None:
+        self._centers = _summarised(centers)
+        shape, lanes = (len(self._columns), len(self._centers.sq_norms)), lanes_for(np.float64)
+        if self._table.shape != shape:
+            self._table = new_vectors(shape[0] * shape[1] // lanes, np.float64).reshape(shape)
+            self._scratch = per_thread(lambda: np.empty(shape[1]))
+        values, columns, table = self._centers.values, self._columns, self._table
+        ranges = split_rows(shape[0], 4 * shape[1])
+        for_each(lambda start, stop: _transpose(values, columns, start, stop, table), ranges)
+
+    def nearest(self) -> np.ndarray:
+        labels = np.empty(self._matrix.shape[0], np.int32)
+        self._measure(0, len(labels), labels, _NO_DISTANCES)
+        return labels
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        distances = np.empty((len(self._centers.values), stop - start))
+        self._measure(start, stop, _NO_LABELS, distances)
+        return distances
+
+    def _measure(self, start: int, stop: int, *outputs: np.ndarray) -> None:
+        inputs = self._lines, self._table, self._centers
+
+        def measure(low: int, high: int) -> None:
+            span = start + low, start + high
+            _measure(self._matrix, *span, *inputs, self._scratch(), *outputs, start)
+
+        cycles = _values_per_row(self._matrix) * self._table.shape[1]
+        for_each(measure, split_rows(stop - start, cycles))
