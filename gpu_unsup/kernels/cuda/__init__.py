@@ -1,6 +1,7 @@
 """The CUDA bodies: host code here, kernels in the `.cu` files. docs/cuda.md describes them."""
 
-from gpu_unsup.kernels.cuda.csr import csr_dense_rows, csr_product
+from gpu_unsup.kernels.cuda.csr import csr_dense_rows
+from gpu_unsup.kernels.cuda.csr_distances import CsrDistances, csr_sq_distances_to_assigned
 from gpu_unsup.kernels.cuda.distances import distances_to_all, sq_distances_to_assigned
 from gpu_unsup.kernels.cuda.magnitude import largest_magnitude
 from gpu_unsup.kernels.cuda.means import ClusterMeans, CsrClusterMeans
@@ -10,10 +11,11 @@ from gpu_unsup.kernels.cuda.seeding import SeedSearch
 __all__ = [
     "ClusterMeans",
     "CsrClusterMeans",
+    "CsrDistances",
     "NearestCenters",
     "SeedSearch",
     "csr_dense_rows",
-    "csr_product",
+    "csr_sq_distances_to_assigned",
     "distances_to_all",
     "largest_magnitude",
     "sq_distances_to_assigned",

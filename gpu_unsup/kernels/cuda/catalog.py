@@ -22,7 +22,13 @@ _INSTANTIATIONS: dict[str, dict[str, tuple[str | None, ...]]] = {
         "accept_seed": _BOTH,
         "sample_rows": _BOTH,
     },
-    "csr.cu": {"multiply_csr": _BOTH, "scatter_csr": _BOTH},
+    "csr.cu": {"scatter_csr": _BOTH},
+    "csr_distances.cu": {
+        "summarise_centers": _PLAIN,
+        "measure_csr": _BOTH,
+        "label_csr": _BOTH,
+        "measure_csr_assigned": _BOTH,
+    },
 }
 
 KERNELS = {

@@ -1,22 +1,5 @@
 #include "common.cuh"
 
-// Multiplies the n CSR rows that `indptr` begins by `dense`, (d, m). Contract: csr_product().
-//
-// Threads
-//   One thread per result, which it sums in the row's order. Neighbouring threads share a stored
-//   value and read neighbouring values of `dense`.
-template <typename T>
-__global__ void multiply_csr(const T* __restrict__ data, const int* __restrict__ indices,
-                             const long long* __restrict__ indptr, long long n,
-                             const double* __restrict__ dense, long long m, double* product) {
-  const long long row = grid_thread() / m, column = grid_thread() % m;
-  if (row >= n) return;
-  double sum = 0;
-  for (long long i = indptr[row]; i < indptr[row + 1]; ++i)
-    sum = fma(widen(data[i]), dense[indices[i] * m + column], sum);
-  product[grid_thread()] = sum;
-}
-
 // Writes the stored values of the `chosen` rows into `dense`, which begins at zero. Contract:
 // csr_dense_rows().
 //

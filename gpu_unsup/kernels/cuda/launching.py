@@ -28,6 +28,11 @@ def warps_for(items: int) -> int:
     return threads_for(items * WARP)
 
 
+def lanes_for(items: int) -> int:
+    """The least power of two, up to a warp, that gives each of `items` a lane."""
+    return min(WARP, 1 << (items - 1).bit_length())
+
+
 def rows_of(array: Array | None, start: int, stop: int) -> Any:
     return None if array is None else array[start:stop, ...]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from gpu_unsup import KMeans, config_context, kmeans_plusplus
 from gpu_unsup.kernels import selfcheck
@@ -52,6 +53,22 @@ def test_a_seed_is_four_launches_and_no_host_read(emulated):
     )
     assert (many[0] - few[0]).total() == 10 * 4
     assert many[1] == few[1] <= 3
+
+
+def measure_csr_fit(device, k, n_iter):
+    X = noise(400, 30)
+    model = KMeans(k, n_init=1, max_iter=n_iter, tol=0, random_state=0, device="cuda")
+    costs = measure(device, lambda: model.fit(csr_array(X * (X > 0))))
+    assert model.n_iter_ == n_iter
+    return costs
+
+
+def test_a_csr_fit_reads_once_an_iteration_and_never_for_a_seed(emulated):
+    short, long, wide = (measure_csr_fit(emulated.device, *run) for run in [(3, 1), (3, 4), (9, 1)])
+    assert (long[0] - short[0]).total() == 3 * 7
+    assert long[1] - short[1] == 3
+    assert (wide[0] - short[0]).total() == 6 * 3
+    assert wide[1] == short[1]
 
 
 def test_a_fit_holds_no_matrix_of_distances(emulated):

@@ -33,8 +33,18 @@ def three_way_calls(device):
     CHECKS["nearest"](device, case._replace(centers=1 + 1e-9 * case.centers))
 
 
-def long_segments(device):
+def nearly_covered(name):
+    """CSR rows that differ from their centres only by traces, some in columns of their own."""
 
+    def run(device):
+        case = Recipe("plain", 40, 21, 24, "float64", sparse=True).make()
+        centers = case.X[:8].repeat(3, axis=0) + 1e-9 * case.centers
+        CHECKS[name](device, case._replace(centers=centers))
+
+    return run
+
+
+def long_segments(device):
     with config_context(working_memory=0):
         check("means", "plain", 600, 300, 1)(device)
 
@@ -72,6 +82,27 @@ FAULTS = {
     "a slab too few": ("s >= slabs_left)", "s >= slabs_left - 2)", TENSOR),
     "shared overrun": ("i < STRETCH; i += WARP", "i <= STRETCH; i += WARP", MEANS),
     "a CSR value too few": ("i < end; i += WARP", "i < end - 1; i += WARP", CSR_MEANS),
+    "a CSR column too many": (
+        "column < d; ++column) {\n      if (stored",
+        "column <= d; ++column) {\n      if (stored",
+        nearly_covered("assigned_distances"),
+    ),
+    "a CSR centre too few": (
+        "member; center < k;",
+        "member; center < k - 1;",
+        check("nearest", "near_ties", 40, 9, 3, sparse=True),
+    ),
+    "cancelled pairs kept": ("pair.doubtful ? row", "false ? row", nearly_covered("all_distances")),
+    "cancelled labels kept": (
+        "width) > 1) search",
+        "width) > k) search",
+        nearly_covered("nearest"),
+    ),
+    "cancelled norms kept": (
+        "distance >= cancelled * covered",
+        "true",
+        nearly_covered("assigned_distances"),
+    ),
     "ties to the highest": ("other.center < center", "other.center > center", TIES),
     "no duels": ("state.second <= limit", "false", TENSOR),
     "no full scans": ("state.third <= limit", "false", three_way_calls),
