@@ -8,12 +8,14 @@ if TYPE_CHECKING:
 
     from gpu_unsup._core.errors import DeviceError, DeviceMemoryError
     from gpu_unsup.cluster import KMeans, MiniBatchKMeans, k_means, kmeans_plusplus
+    from gpu_unsup.mixture import GaussianMixture
 
 __version__ = "0.1.0"
 
 __all__ = [
     "DeviceError",
     "DeviceMemoryError",
+    "GaussianMixture",
     "KMeans",
     "MiniBatchKMeans",
     "config_context",
@@ -24,9 +26,10 @@ __all__ = [
 ]
 
 # Names load on first use: importing scikit-learn and Numba takes about a second.
-_SUBPACKAGES = ("cluster",)
+_SUBPACKAGES = ("cluster", "mixture")
 _HOMES = {
     "gpu_unsup.cluster": ("KMeans", "MiniBatchKMeans", "k_means", "kmeans_plusplus"),
+    "gpu_unsup.mixture": ("GaussianMixture",),
     "gpu_unsup._core.errors": ("DeviceError", "DeviceMemoryError"),
     "sklearn": ("config_context", "get_config", "set_config"),
 }

@@ -3,6 +3,8 @@
 import numpy as np
 import scipy.sparse
 
+COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
+
 
 def blobs(n=300, d=5, k=4, spread=1.0, seed=0, dtype=np.float64):
     """Rows around `k` random points, and which point each belongs to."""

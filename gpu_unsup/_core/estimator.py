@@ -6,14 +6,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpu_unsup._core.intake import Table, take_in, to_host
+from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.parameters import Rules, check_parameters
+
+
+def unrounded(kept: np.ndarray | None, reported: np.ndarray) -> np.ndarray:
+    """The float64 array that was `kept` behind a fitted attribute, unless that has been edited."""
+    if kept is not None and np.array_equal(kept.astype(reported.dtype, copy=False), reported):
+        return kept
+    return np.array(reported, np.float64)
 
 
 class Estimator(BaseEstimator):
     _rules: ClassVar[Rules]
+    _takes_sparse: ClassVar[bool] = False
 
     @contextmanager
     def _fitting(self, X: Any, *, continues: bool = False) -> Iterator[Table]:
@@ -28,7 +38,7 @@ class Estimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_"):
                         delattr(self, name)
-            table = take_in(X)
+            table = self._take_in(X)
             self._match_columns(X, table)
             yield table
         except BaseException:
@@ -39,8 +49,17 @@ class Estimator(BaseEstimator):
         """Take in rows for a fitted model, which must have the columns that it was fitted on."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
-        table = take_in(X)
+        table = self._take_in(X)
         self._match_columns(X, table)
+        return table
+
+    def _take_in(self, X: Any) -> Table:
+        table = take_in(X)
+        if isinstance(table.values, Csr) and not self._takes_sparse:
+            raise TypeError(
+                f"{type(self).__name__} does not support sparse input. Pass X.toarray(), or if "
+                "that is too large, reduce X with PCA first."
+            )
         return table
 
     def _match_columns(self, X: Any, table: Table) -> None:
@@ -52,6 +71,19 @@ class Estimator(BaseEstimator):
             self.n_features_in_: int = table.shape[1]
         else:
             validate_data(self, X, skip_check_array=True, reset=is_first)
+
+    @staticmethod
+    def _check_width(points: np.ndarray, table: Table, name: str) -> None:
+        if points.shape[1] != table.shape[1]:
+            raise ValueError(
+                f"The shape of {name} {points.shape} does not match the number of features of "
+                f"the data {table.shape[1]}. Both must have the same columns."
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         # A model fitted on a GPU must load where there is none.

@@ -30,6 +30,7 @@ def check_enough_rows(n_rows: int, n_clusters: int) -> None:
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    _takes_sparse = True
     _rules: ClassVar[allow.Rules] = {
         "n_clusters": (allow.integer(1),),
         "init": (allow.one_of("k-means++", "random"), allow.CALLABLE, allow.ARRAY),
@@ -154,14 +155,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         self._check_width(centers, table, "the initial centers")
         return centers
 
-    @staticmethod
-    def _check_width(centers: np.ndarray, table: Table, name: str) -> None:
-        if centers.shape[1] != table.shape[1]:
-            raise ValueError(
-                f"The shape of {name} {centers.shape} does not match the number of features of "
-                f"the data {table.shape[1]}. Both must have the same columns."
-            )
-
     def _store_centers(self, table: Table, rows: Rows, centers: Array) -> None:
         self.cluster_centers_ = table.recipient.deliver(centers, rows.device, table.dtype)
         self.device_ = rows.device.name
@@ -172,6 +165,5 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -22,7 +22,8 @@ from gpu_unsup._algorithms.kmeans.objective import (
 )
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.intake import Table, take_in_small
+from gpu_unsup._core.estimator import unrounded
+from gpu_unsup._core.intake import Table, to_host
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
 from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows
@@ -197,12 +198,9 @@ class MiniBatchKMeans(BaseKMeans):
         return min(starts, key=cost) if count > 1 else next(starts)
 
     def _resumed_state(self) -> MiniBatchState:
-        centers = take_in_small(self.cluster_centers_, "cluster_centers_")
-        unrounded = self._state.centers
-        # In float32, late steps would be too small to register. Edited centres are respected.
-        if np.array_equal(unrounded.astype(np.float32), centers):
-            return self._state
-        return self._state._replace(centers=centers)
+        # In float32, late steps would be too small to register.
+        reported = np.asarray(to_host(self.cluster_centers_))
+        return self._state._replace(centers=unrounded(self._state.centers, reported))
 
     def _step(self, table: Table, rows: Rows, state: MiniBatchState, options: StepOptions) -> None:
         state = minibatch_step(rows, label_rows(rows, state.centers), state, options)

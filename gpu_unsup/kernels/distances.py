@@ -10,13 +10,13 @@ def sq_distances_to_assigned(rows: Rows, centers: Array, labels: Array) -> Array
     """The squared distance from each row to `centers[label]`, as float64 of shape (n,).
 
     Right to the rounding of the rows' dtype, relative to the distance itself, even where that
-    dtype cannot hold the centres; for CSR rows, to 1e-10. Exactly 0 for a row that equals its centre.
+    dtype cannot hold the centres; for CSR rows, to 1e-10.
+    Exactly 0 for a row that equals its centre.
     """
     bodies = bodies_for(rows.device)
-    body = (
-        bodies.csr_sq_distances_to_assigned if rows.is_sparse else bodies.sq_distances_to_assigned
-    )
-    return body(rows, centers, labels)
+    if rows.is_sparse:
+        return bodies.csr_sq_distances_to_assigned(rows, centers, labels)
+    return bodies.sq_distances_to_assigned(rows, centers, labels)
 
 
 def distances_to_all(rows: Rows, centers: Array) -> Array:

@@ -24,10 +24,12 @@ def placed(
     operations_per_value: float,
     weights: np.ndarray | None = None,
     centers: np.ndarray | None = None,
+    family: str = "kmeans",
 ) -> Iterator[Rows]:
     """Choose a device, move the rows there and check their values; the device stays current.
 
     `centers` are any host centres that the rows will meet and that were not made from them.
+    `family` names the kernels that a GPU must have passed its check for.
     """
     n_values = math.prod(stored_values(table.values).shape)
     layout = "csr" if isinstance(table.values, Csr) else table.dtype.name
@@ -36,7 +38,7 @@ def placed(
         table.device,
         operations=n_values * operations_per_value,
         n_bytes=n_values * table.dtype.itemsize,
-        verify=partial(selfcheck.verify, layout=layout),
+        verify=partial(selfcheck.verify, family=family, layout=layout),
     )
     with device.active():
         values = map_arrays(lambda array: move(array, table.device, device), table.values)

@@ -19,14 +19,21 @@ def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
     return float(rows.device.read(rows.device.xp.sum(costs)))
 
 
+def _together(rows: Rows) -> Array:
+    return rows.device.full(rows.shape[0], 0, rows.device.xp.int32)
+
+
+def mean_of(rows: Rows) -> Array:
+    """The weighted mean row, of shape (1, d)."""
+    return cluster_means(rows, 1).update(_together(rows))[0]
+
+
 def absolute_tolerance(rows: Rows, tol: float) -> float:
     """`tol` times the mean variance of the columns, unweighted as in scikit-learn."""
     if tol == 0:
         return 0.0
     rows, (n, d) = rows.unweighted(), rows.shape
-    together = rows.device.full(n, 0, rows.device.xp.int32)
-    mean, _, _ = cluster_means(rows, 1).update(together)
-    return tol * inertia_of(rows, mean, together) / (n * d)
+    return tol * inertia_of(rows, mean_of(rows), _together(rows)) / (n * d)
 
 
 def total_shift(rows: Rows, centers: Array, moved: Array) -> Array:

@@ -6,6 +6,7 @@ While the first tile computes, it prefetches a panel's worth of `X` (unless that
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,25 +29,40 @@ def tile_points(points: np.ndarray, dtype: Any) -> np.ndarray:
     return padded
 
 
-def _emit_tile(e: Emitter, starts: list[Any], step: Callable[[Any, Any, Any], Any]) -> Any:
-    """Fold `step(column of rows, a point's coordinate, running)` over the columns."""
-    b, lanes = e.builder, starts[0].type.count
-    n_columns = e.n_columns(_POINTS)
+def _emit_tile(
+    e: Emitter, starts: list[Any], step: Callable[[Any, Any, Any], Any], depth: Any = None
+) -> Any:
+    """Fold `step(column of rows, a point's coordinate, running)` over the columns.
+
+    Given a `depth`, it stops there and prefetches nothing.
+    """
+    b, lanes, n_columns = e.builder, starts[0].type.count, e.n_columns(_POINTS)
     intp = n_columns.type
     origins = [b.mul(b.add(e.scalar(_FIRST), intp(j)), n_columns) for j in range(TILE)]
     sums = [cgutils.alloca_once_value(b, start) for start in starts]
-    upcoming = b.mul(e.scalar(_NEXT_ROW), n_columns)
-    # Later tiles keep asking for one line, or a wide panel's successor would evict it.
-    pace = b.select(b.icmp_signed("==", e.scalar(_FIRST), intp(0)), intp(lanes), intp(0))
-    with cgutils.for_range(b, n_columns) as loop:
-        if e.types[_ROWS] != types.none:
-            for offset in range(0, lanes, _LINE_BITS // e.types[_ROWS].dtype.bitwidth):
-                e.prefetch(_ROWS, b.add(b.add(upcoming, intp(offset)), b.mul(loop.index, pace)))
+    with cgutils.for_range(b, depth or n_columns) as loop:
+        if depth is None and e.types[_ROWS] != types.none:
+            _prefetch_rows(e, loop.index, lanes)
         x = e.load(_PANEL, b.mul(loop.index, intp(lanes)), lanes)
         for origin, running in zip(origins, sums, strict=True):
             coordinate = e.splat(b.load(e.address(_POINTS, b.add(origin, loop.index))), lanes)
             b.store(step(x, coordinate, b.load(running)), running)
     return cgutils.pack_array(b, [b.load(running) for running in sums])
+
+
+def _prefetch_rows(e: Emitter, column: Any, lanes: int) -> None:
+    b, intp = e.builder, column.type
+    # Later tiles keep asking for one line, or a wide panel's successor would evict it.
+    pace = b.select(b.icmp_signed("==", e.scalar(_FIRST), intp(0)), intp(lanes), intp(0))
+    at = b.add(b.mul(e.scalar(_NEXT_ROW), e.n_columns(_POINTS)), b.mul(column, pace))
+    for offset in range(0, lanes, _LINE_BITS // e.types[_ROWS].dtype.bitwidth):
+        e.prefetch(_ROWS, b.add(at, intp(offset)))
+
+
+def _point_terms(e: Emitter, position: int, lanes: int) -> list[Any]:
+    b, first = e.builder, e.scalar(_FIRST)
+    places = (e.address(position, b.add(first, first.type(j))) for j in range(TILE))
+    return [e.splat(b.load(place), lanes) for place in places]
 
 
 @intrinsic
@@ -81,15 +97,26 @@ def expanded_tile(
     vector = vector_like(panel)
 
     def emit(e: Emitter) -> Any:
-        b, start = e.builder, e.scalar(_FIRST)
-        terms = (b.load(e.address(_POINT_TERMS, b.add(start, start.type(j)))) for j in range(TILE))
-        starts = [b.fadd(e.values[_ROW_TERMS], e.splat(term, vector.lanes)) for term in terms]
+        b, terms = e.builder, _point_terms(e, _POINT_TERMS, vector.lanes)
+        starts = [b.fadd(e.values[_ROW_TERMS], term) for term in terms]
         return _emit_tile(e, starts, lambda x, c, run: e.llvm("fmuladd", b.fneg(x), c, run))
 
     signature = types.UniTuple(vector, TILE)(
         panel, points, first, X, next_row, row_terms, point_terms
     )
     return signature, lowering(emit)
+
+
+@intrinsic
+def product_tile(_: Any, panel: Any, points: Any, first: Any, depth: Any, point_terms: Any) -> Any:
+    """`point_terms[j] + row . points[j]` over the first `depth` columns."""
+    vector = vector_like(panel)
+
+    def emit(e: Emitter) -> Any:
+        starts = _point_terms(e, 4, vector.lanes)
+        return _emit_tile(e, starts, partial(e.llvm, "fmuladd"), depth=e.scalar(3))
+
+    return types.UniTuple(vector, TILE)(panel, points, first, depth, point_terms), lowering(emit)
 
 
 @intrinsic

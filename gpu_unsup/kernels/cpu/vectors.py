@@ -1,6 +1,6 @@
 """Explicit vectors for Numba, as LLVM vector values whose width follows the machine.
 
-Vectors support `+ - * & |` and comparisons. A scalar operand takes the vector's element type, so
+Vectors support `+ - * / & |` and comparisons. A scalar operand takes the vector's element type, so
 a literal never widens float32. Arrays are indexed flat, with no bounds or wraparound checks. An
 argument named `like` gives only a type: a vector's own, or a full vector of an array's dtype.
 """
@@ -15,7 +15,6 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from gpu_unsup.kernels.cpu.emitter import I32, Emitter, VectorType, intrinsic, lowering, vector_like
-from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES as PANEL_BYTES
 
 Vector = Any  # For annotating compiled code; `VectorType` is what Numba infers.
 
@@ -63,6 +62,7 @@ for _function, _name in (
     (operator.add, "add"),
     (operator.sub, "sub"),
     (operator.mul, "mul"),
+    (operator.truediv, "div"),
     (operator.and_, "and_"),
     (operator.or_, "or_"),
 ):

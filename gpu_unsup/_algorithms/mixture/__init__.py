@@ -1,0 +1,1 @@
+"""Gaussian mixtures: parameters, starts and expectation-maximisation."""

@@ -1,0 +1,142 @@
+"""Expectation-maximisation."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup._algorithms.mixture.parameters import (
+    Mixture,
+    as_gaussians,
+    float32_limit,
+    maximise,
+    precision_diagonals,
+    structure_of,
+)
+from gpu_unsup._core.device import Array
+from gpu_unsup._core.progress import progress
+from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
+from gpu_unsup.kernels.rows import Rows
+
+# Moments about a point this many squared deviations from the mean have lost too many digits.
+_MOST_SQUARED_SHIFT = {"float32": 1e2, "float64": 1e5}
+# Responsibilities are skipped as if a component might lose this factor of its weight in one step.
+_MOST_WEIGHT_LOST = 64
+_MOST_ATTEMPTS = 5
+
+# From passes, points to sum about and cutoffs, to moments and a log-likelihood of shape (1,).
+Gather = Callable[[MixturePasses, Array, Array], tuple[Moments, Array]]
+
+
+class Estimate(NamedTuple):
+    mixture: Mixture
+    mean_log_likelihood: float
+    collapsed: int | None  # The first component whose covariance is singular.
+
+
+class EmResult(NamedTuple):
+    mixture: Mixture
+    lower_bounds: list[float]
+    converged: bool
+
+
+class Fitter:
+    """Estimates mixtures from rows whose weights average 1, in float32 while that is sound."""
+
+    def __init__(self, rows: Rows, k: int, covariance_type: str, reg_covar: float) -> None:
+        self.rows, self.k, self.covariance_type, self.reg_covar = (
+            rows,
+            k,
+            covariance_type,
+            reg_covar,
+        )
+        self._work_in("float32" if rows.dtype == rows.device.xp.float32 else "float64")
+
+    def _work_in(self, dtype_name: str) -> None:
+        self.dtype_name, structure = dtype_name, structure_of(self.covariance_type)
+        self._passes = mixture_passes(self.rows, self.k, structure, precise=dtype_name == "float64")
+
+    def suit(self, mixture: Mixture) -> None:
+        """Carry on in float64 if float32 cannot evaluate `mixture`."""
+        device = self.rows.device
+        if self.dtype_name == "float32":
+            self._keeps_float32(device.read(float32_limit(mixture, device))[0])
+
+    def _keeps_float32(self, limit: float) -> bool:
+        if not limit > self.rows.magnitude:
+            self._work_in("float64")
+        return self.dtype_name == "float32"
+
+    def estimate(self, gather: Gather, about: Array, weights: Array) -> Estimate:
+        """Maximise on gathered moments, given a guess at the means and weights that will result.
+
+        One host read, unless the result shows that the guess or float32 cost it precision. Then
+        the moments are gathered again with the result as the guess.
+        """
+        device, xp = self.rows.device, self.rows.device.xp
+        for _ in range(_MOST_ATTEMPTS):
+            name = self.dtype_name
+            about = xp.astype(xp.astype(about, getattr(xp, name)), xp.float64)
+            least_weights = weights / _MOST_WEIGHT_LOST
+            cutoffs = least_weights * float(np.finfo(name).epsneg)
+            moments, log_likelihood = gather(self._passes, about, cutoffs)
+            mixture, shifts = maximise(moments, about, self.covariance_type, self.reg_covar, device)
+
+            precisions = precision_diagonals(mixture, device)
+            far = xp.max(shifts * shifts * precisions, axis=1) > _MOST_SQUARED_SHIFT[name]
+            imprecise = xp.any(far | (mixture.weights < least_weights), keepdims=True)
+            limit = float32_limit(mixture, device) if name == "float32" else log_likelihood
+            summary = [log_likelihood, xp.astype(imprecise, xp.float64), limit, precisions[:, 0]]
+            report = device.read(xp.concat(summary))
+            collapsed = np.flatnonzero(~(report[3:] > 0))
+            sound = name == "float64" or self._keeps_float32(0 if collapsed.size else report[2])
+            if sound and not collapsed.size and not report[1]:
+                break
+            about, weights = about + shifts, mixture.weights
+        first_collapsed = int(collapsed[0]) if collapsed.size else None
+        return Estimate(mixture, float(report[0]) / self.rows.shape[0], first_collapsed)
+
+    def unless_collapsed(self, estimate: Estimate) -> Mixture:
+        if estimate.collapsed is None:
+            return estimate.mixture
+        what = f"Component {estimate.collapsed}"
+        raise ValueError(
+            f"{'The tied covariance' if self.covariance_type == 'tied' else what} collapsed to an "
+            "ill-defined empirical covariance: its rows are equal or lie in a plane, and "
+            f"reg_covar={self.reg_covar:g} is too small for their scale. Increase reg_covar, scale "
+            "the data, drop redundant columns or use fewer components."
+        )
+
+    def step(self, mixture: Mixture) -> tuple[Mixture, float]:
+        """The next mixture, and the mean log-likelihood under this one."""
+        gaussians = as_gaussians(mixture, self.rows.device)
+        estimate = self.estimate(
+            lambda passes, about, cutoffs: passes.expect(gaussians, about, cutoffs),
+            mixture.means,
+            mixture.weights,
+        )
+        return self.unless_collapsed(estimate), estimate.mean_log_likelihood
+
+
+def expectation_maximisation(
+    fitter: Fitter,
+    mixture: Mixture,
+    *,
+    max_iter: int,
+    tol: float,
+    lower_bound: float = -math.inf,
+    verbose: bool = False,
+) -> EmResult:
+    """Step until the mean log-likelihood, last at `lower_bound`, changes by less than `tol`."""
+    fitter.suit(mixture)
+    bounds: list[float] = []
+    with progress("EM", max_iter, shown=verbose) as advance:
+        for _ in range(max_iter):
+            mixture, bound = fitter.step(mixture)
+            bounds.append(bound)
+            advance(lower_bound=bound)
+            if abs(bound - lower_bound) < tol:
+                return EmResult(mixture, bounds, True)
+            lower_bound = bound
+    return EmResult(mixture, bounds, False)

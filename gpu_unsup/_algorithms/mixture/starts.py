@@ -1,0 +1,127 @@
+"""Starting mixtures, drawn from the same random stream as scikit-learn's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup._algorithms.kmeans.lloyd import lloyd
+from gpu_unsup._algorithms.kmeans.objective import absolute_tolerance, mean_of
+from gpu_unsup._algorithms.kmeans.starts import greedy_kmeans_plusplus, random_rows
+from gpu_unsup._algorithms.mixture.em import Estimate, Fitter
+from gpu_unsup._algorithms.mixture.parameters import Mixture, maximise, structure_of
+from gpu_unsup._core.blocks import blocks_within_budget
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
+from gpu_unsup.kernels.take import rows_as_centers
+
+_KMEANS_DEFAULTS = 300, 1e-4
+
+
+class GivenStart(NamedTuple):
+    """The parts of a `Mixture` that the user gave, on the host."""
+
+    weights: np.ndarray | None
+    means: np.ndarray | None
+    covariances: np.ndarray | None
+    factors: np.ndarray | None
+
+
+def starting_mixture(
+    fitter: Fitter,
+    method: str,
+    given: GivenStart,
+    random_state: np.random.RandomState,
+    verbose: bool,
+) -> Mixture:
+    """What was given, and the rest from `method`."""
+    put = fitter.rows.device.put
+    parts = {name: put(part) for name, part in given._asdict().items() if part is not None}
+    if len(parts) == len(given):
+        return Mixture(**parts)
+    if method == "kmeans":
+        estimate = _from_kmeans(fitter, random_state, verbose)
+    elif method == "random":
+        estimate = _from_random_responsibilities(fitter, random_state)
+    else:
+        estimate = _from_single_rows(fitter, _draw_rows(fitter, method, random_state, verbose))
+    drawn = estimate.mixture if "factors" in parts else fitter.unless_collapsed(estimate)
+    return drawn._replace(**parts)
+
+
+def _draw_rows(
+    fitter: Fitter, method: str, random_state: np.random.RandomState, verbose: bool
+) -> Array:
+    rows, k = fitter.rows, fitter.k
+    if method == "k-means++":
+        chosen = greedy_kmeans_plusplus(rows, k, random_state, verbose=verbose)
+    elif rows.weights is None:
+        chosen = rows.device.put(random_state.choice(rows.shape[0], k, False).astype(np.int64))
+    else:
+        chosen = random_rows(rows, k, random_state)
+    return rows_as_centers(rows, chosen)
+
+
+def _zeros(fitter: Fitter, *shape: int) -> Array:
+    return fitter.rows.device.full(shape, 0.0, fitter.rows.device.xp.float64)
+
+
+def _from_kmeans(fitter: Fitter, random_state: np.random.RandomState, verbose: bool) -> Estimate:
+    rows, (max_iter, tol) = fitter.rows, _KMEANS_DEFAULTS
+    clusters = lloyd(
+        rows,
+        _draw_rows(fitter, "k-means++", random_state, verbose),
+        max_iter=max_iter,
+        tol=absolute_tolerance(rows, tol),
+        dtype_name="float64",
+        verbose=verbose,
+    )
+    return fitter.estimate(
+        lambda passes, about, _: (passes.weigh_labels(clusters.labels, about), _zeros(fitter, 1)),
+        clusters.centers,
+        _zeros(fitter, fitter.k),
+    )
+
+
+def _from_random_responsibilities(fitter: Fitter, random_state: np.random.RandomState) -> Estimate:
+    rows, k, first_state = fitter.rows, fitter.k, random_state.get_state()
+
+    def gather(passes: MixturePasses, about: Array, _: Array) -> tuple[Moments, Array]:
+        random_state.set_state(first_state)  # A second attempt sees the same numbers.
+        total = None
+        for start, stop in blocks_within_budget(rows.shape[0], 16 * k, 2**25):
+            shares = random_state.uniform(size=(stop - start, k))
+            shares /= shares.sum(axis=1, keepdims=True)
+            block = passes.weigh(start, rows.device.put(shares), about)
+            total = Moments(*map(rows.device.xp.add, total, block)) if total else block
+        assert total is not None
+        return total, _zeros(fitter, 1)
+
+    about = mean_of(rows) + _zeros(fitter, k, 1)
+    return fitter.estimate(gather, about, _zeros(fitter, k))
+
+
+def _from_single_rows(fitter: Fitter, means: Array) -> Estimate:
+    """Each component owns one row, and so has `reg_covar` for its variance, unless tied."""
+    rows, (k, d), structure = fitter.rows, means.shape, structure_of(fitter.covariance_type)
+    device, xp, n = rows.device, rows.device.xp, rows.shape[0]
+    ones = _zeros(fitter, k) + 1
+
+    def with_scatter(second: Array) -> Estimate:
+        moments = Moments(ones, _zeros(fitter, k, d), second)
+        mixture, _ = maximise(moments, means, fitter.covariance_type, fitter.reg_covar, device)
+        collapsed = not device.read(xp.any(mixture.factors != 0))
+        return Estimate(mixture._replace(weights=ones / n), 0.0, 0 if collapsed else None)
+
+    if structure != "tied":
+        return with_scatter(
+            _zeros(fitter, k, d) if structure == "diag" else _zeros(fitter, k, d, d)
+        )
+
+    # scikit-learn's tied start is the scatter of all other rows about the origin. Far from the
+    # origin that is singular to rounding, and the data's own covariance serves.
+    passes, together = mixture_passes(rows, 1, "tied", precise=True), device.full(n, 0, xp.int32)
+    raw = passes.weigh_labels(together, _zeros(fitter, 1, d)).second
+    estimate = with_scatter(raw - xp.matmul(means.T, means))
+    if estimate.collapsed is None:
+        return estimate
+    return with_scatter(passes.weigh_labels(together, mean_of(rows)).second * (k / n))

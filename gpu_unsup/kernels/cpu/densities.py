@@ -1,0 +1,193 @@
+"""The E-step on chunks of rows: whitened distances, then log-sum-exp and responsibilities.
+
+A chunk's `pairs` hold a vector for each panel and component: first distances, and then
+exp(log-joint - the row's largest). Times the row's `scale`, that is the responsibility.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup.kernels.cpu.compiling import inlined, kernel
+from gpu_unsup.kernels.cpu.exponential import exp_of_negative
+from gpu_unsup.kernels.cpu.panels import pack
+from gpu_unsup.kernels.cpu.tiling import TILE, product_tile
+from gpu_unsup.kernels.cpu.vectors import (
+    first_lanes,
+    fma,
+    item,
+    lane_numbers,
+    lanes_of,
+    load,
+    minimum,
+    select,
+    splat,
+    store,
+)
+from gpu_unsup.kernels.mixture import LARGEST_DISTANCE, Gaussians, Structure
+
+CHUNK = 256
+DIAGONAL_TILE = 4  # Each component needs two registers more than a point does.
+
+
+class Model(NamedTuple):
+    """Gaussians in the working dtype. What a structure does not use is empty."""
+
+    # Transposed factors, (m * padded, d). Zero rows come first, where the triangle is narrowest.
+    whitening: np.ndarray
+    whitened_shifts: np.ndarray  # (m * padded,): minus the whitened means; zero if tied
+    scales: np.ndarray  # (k rounded up to tiles, d); one if tied
+    shifts: np.ndarray  # Likewise: minus the scaled, or if tied the whitened, means
+    heights: np.ndarray  # (k,), relative to `top`
+    cutoffs: np.ndarray  # (k,)
+    top: float
+    largest_distance: float
+
+
+class Batch(NamedTuple):
+    """What the E-step leaves for a batch of whole chunks."""
+
+    pairs: np.ndarray  # (chunks, panels, components and padding, lanes)
+    scale: np.ndarray  # Per row; zero past the last
+    labels: np.ndarray
+    log_densities: np.ndarray
+
+
+class Scratch(NamedTuple):
+    panels: np.ndarray  # (panels, d * lanes)
+    whitened: np.ndarray  # (panels, padded * lanes)
+    listed: np.ndarray
+
+
+def padded_to(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def prepare(
+    gaussians: Gaussians, structure: Structure, cutoffs: np.ndarray, dtype: np.dtype
+) -> Model:
+    # Means meet the rounded factors, so that the rounding acts on gaps and not on offsets.
+    means, factors = gaussians.means, gaussians.factors.astype(dtype, copy=False)
+    k, d = means.shape
+    padded = padded_to(d, TILE)
+    whitening = np.zeros((0 if structure == "diag" else len(factors), padded, d), dtype)
+    whitened_shifts = np.zeros(whitening.shape[:2], dtype)
+    scales = np.ones((0 if structure == "full" else padded_to(k, DIAGONAL_TILE), d), dtype)
+    shifts = np.zeros_like(scales)
+    if structure == "diag":
+        scales[:k], shifts[:k] = factors, -means * factors
+    else:
+        whitening[:, padded - d :] = factors.mT
+    if structure == "full":
+        whitened_shifts[:, padded - d :] = -np.einsum("kf,kfj->kj", means, factors)
+    elif structure == "tied":
+        with single_threaded_blas():
+            shifts[:k] = -means @ factors[0]
+    top, largest = float(gaussians.heights.max()), LARGEST_DISTANCE[dtype.name]
+    heights = np.maximum(gaussians.heights - top, -largest).astype(dtype)
+    flat = whitening.reshape(-1, d), whitened_shifts.reshape(-1)
+    return Model(*flat, scales, shifts, heights, cutoffs.astype(dtype), top, largest)
+
+
+@inlined
+def _whiten(model: Model, n_panels: int, pairs: np.ndarray, scratch: Scratch) -> None:
+    """Store full components' distances, or the rows as the tied factor whitens them."""
+    panels, whitened, _ = scratch
+    d, lanes = model.whitening.shape[1], lanes_of(pairs)
+    padded, is_tied = whitened.shape[1] // lanes, model.scales.shape[0] > 0
+    for factor in range(model.whitening.shape[0] // padded):
+        for panel in range(n_panels):
+            distance = splat(0, pairs)
+            for first in range(0, padded, TILE):
+                at, depth = factor * padded + first, first + TILE - (padded - d)
+                shifts = model.whitened_shifts
+                tile = product_tile(panels[panel], model.whitening, at, depth, shifts)
+                if is_tied:
+                    for j in range(TILE):
+                        store(whitened, (panel * padded + first + j) * lanes, tile[j])
+                else:
+                    for j in range(TILE):
+                        distance = fma(tile[j], tile[j], distance)
+            store(pairs, (panel * pairs.shape[1] + factor) * lanes, distance)
+
+
+@inlined
+def _scaled_distances(model: Model, n_panels: int, pairs: np.ndarray, panels: np.ndarray) -> None:
+    """Store diagonal components' distances. Each panel's last d vectors are its columns."""
+    scales, shifts, d, lanes = model.scales, model.shifts, model.scales.shape[1], lanes_of(pairs)
+    for first in range(0, scales.shape[0], DIAGONAL_TILE):
+        for panel in range(n_panels):
+            columns = (panel + 1) * panels.shape[1] - d * lanes
+            sum0 = sum1 = sum2 = sum3 = splat(0, pairs)
+            for column in range(d):
+                x, at = load(panels, columns + column * lanes, pairs), first * d + column
+                y0 = fma(x, item(scales, at), item(shifts, at))
+                y1 = fma(x, item(scales, at + d), item(shifts, at + d))
+                sum0, sum1 = fma(y0, y0, sum0), fma(y1, y1, sum1)
+                y2 = fma(x, item(scales, at + 2 * d), item(shifts, at + 2 * d))
+                y3 = fma(x, item(scales, at + 3 * d), item(shifts, at + 3 * d))
+                sum2, sum3 = fma(y2, y2, sum2), fma(y3, y3, sum3)
+            out = (panel * pairs.shape[1] + first) * lanes
+            store(pairs, out, sum0)
+            store(pairs, out + lanes, sum1)
+            store(pairs, out + 2 * lanes, sum2)
+            store(pairs, out + 3 * lanes, sum3)
+
+
+@inlined
+def _normalise(model: Model, pairs: np.ndarray, row: int, n_rows: int, batch: Batch) -> None:
+    """Turn one panel's distances into exponentials, and write its rows' results from `row` on."""
+    k, lanes = model.heights.shape[0], lanes_of(pairs)
+    peak, label = splat(-math.inf, pairs), splat(0, lane_numbers(pairs))
+    for j in range(k):
+        distance = minimum(load(pairs, j * lanes, pairs), model.largest_distance)
+        joint = fma(distance, -0.5, item(model.heights, j))
+        label, peak = select(joint > peak, j, label), select(joint > peak, joint, peak)
+    mass = splat(0, pairs)
+    for j in range(k):
+        distance = minimum(load(pairs, j * lanes, pairs), model.largest_distance)
+        share = exp_of_negative(fma(distance, -0.5, item(model.heights, j)) - peak)
+        mass = mass + share
+        # The share is at least the responsibility, so this errs towards keeping a pair.
+        negligible = fma(share, distance, share) < item(model.cutoffs, j)
+        store(pairs, j * lanes, select(negligible, 0, share))
+    store(batch.labels, row, label)
+    store(batch.scale, row, peak)
+    for lane in range(row, row + lanes):
+        batch.log_densities[lane] = model.top + item(batch.scale, lane)
+    store(batch.scale, row, mass)
+    for lane in range(row, row + lanes):
+        batch.log_densities[lane] += math.log(item(batch.scale, lane))
+    store(batch.scale, row, select(first_lanes(n_rows, pairs), 1 / mass, 0))
+
+
+@kernel
+def expect_chunks(
+    X: np.ndarray, start: int, stop: int, model: Model, batch: Batch, scratch: Scratch
+) -> None:
+    """Fill `batch` for a range of the batch's rows `X` that starts at a chunk."""
+    panels, whitened, listed = scratch
+    lanes = lanes_of(panels)
+    for first in range(start, stop, CHUNK):
+        n_rows, pairs = min(CHUNK, stop - first), batch.pairs[first // CHUNK]
+        n_panels = (n_rows + lanes - 1) // lanes
+        for panel in range(n_panels):
+            store(listed, 0, minimum(lane_numbers(panels) + panel * lanes, n_rows - 1))
+            pack(X, first, listed, 0, None, None, panels[panel])
+        _whiten(model, n_panels, pairs, scratch)
+        _scaled_distances(model, n_panels, pairs, whitened if model.whitening.shape[0] else panels)
+        for panel in range(n_panels):
+            row = panel * lanes
+            _normalise(model, pairs[panel], first + row, n_rows - row, batch)
+
+
+@kernel
+def spread(batch: Batch, start: int, stop: int, out: np.ndarray) -> None:
+    """Write a range of the batch's responsibilities row by row."""
+    slots, lanes = batch.pairs.shape[2], lanes_of(batch.pairs)
+    for row in range(start, stop):
+        at = row // lanes * slots * lanes + row % lanes
+        for j in range(out.shape[1]):
+            out[row, j] = item(batch.pairs, at + j * lanes) * item(batch.scale, row)

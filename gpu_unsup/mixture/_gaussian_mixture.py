@@ -1,0 +1,307 @@
+"""The GaussianMixture estimator."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from gpu_unsup._algorithms.mixture.em import EmResult, Fitter, expectation_maximisation
+from gpu_unsup._algorithms.mixture.parameters import (
+    Mixture,
+    as_gaussians,
+    float32_limit,
+    structure_of,
+)
+from gpu_unsup._algorithms.mixture.sampling import draw_samples
+from gpu_unsup._algorithms.mixture.starts import GivenStart, starting_mixture
+from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.device import CPU, Array
+from gpu_unsup._core.estimator import Estimator, unrounded
+from gpu_unsup._core.intake import Table, take_in_weights
+from gpu_unsup._core.output import recipient_for
+from gpu_unsup.kernels.mixture import Output, mixture_passes
+from gpu_unsup.kernels.placing import placed
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.mixture import _shapes
+
+_USUAL_ITERATIONS = 30  # Only for judging whether a GPU repays the copy.
+_ATTRIBUTES = ("weights_", "means_", "covariances_", "precisions_cholesky_")  # As in `Mixture`.
+
+
+class GaussianMixture(DensityMixin, Estimator):
+    """A mixture of Gaussians, fitted by expectation-maximisation.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+    covariance_type : "full", "tied", "diag" or "spherical", default="full"
+    tol : float, default=1e-3
+        A run ends when the mean log-likelihood changes by less than this.
+    reg_covar : float, default=1e-6
+        Added to every variance, in the data's squared units.
+    max_iter : int, default=100
+    n_init : int, default=1
+        Runs from different starts; the one with the highest `lower_bound_` is kept.
+    init_params : "kmeans", "k-means++", "random" or "random_from_data", default="kmeans"
+    weights_init : array of shape (n_components,), default=None
+    means_init : array of shape (n_components, n_features), default=None
+    precisions_init : array in the shape of `precisions_`, default=None
+    random_state : int, RandomState or None, default=None
+        Seeds the start, and `sample`.
+    warm_start : bool, default=False
+        Start each fit after the first from the last one's result.
+    verbose : int, default=0
+        Show progress bars on standard error.
+    verbose_interval : int, default=10
+        Has no effect.
+    device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
+        None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
+
+    Attributes
+    ----------
+    weights_ : array of shape (n_components,)
+    means_ : array of shape (n_components, n_features)
+    covariances_, precisions_, precisions_cholesky_ : arrays
+        With k components and d features, of shape (k, d, d) if "full", (d, d) if "tied", (k, d) if
+        "diag" and (k,) if "spherical".
+    converged_ : bool
+    n_iter_ : int
+    lower_bound_ : float
+        The mean log-likelihood before the last iteration's update.
+    lower_bounds_ : list of float
+        The same, for every iteration.
+    n_parameters_ : int
+        The number of free parameters.
+    device_ : str
+        Where the fit ran: "cpu" or "cuda:N".
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only when `X` has string column names.
+    """
+
+    _rules: ClassVar[allow.Rules] = {
+        "n_components": (allow.integer(1),),
+        "covariance_type": (allow.one_of("full", "tied", "diag", "spherical"),),
+        "tol": (allow.real(0),),
+        "reg_covar": (allow.real(0),),
+        "max_iter": (allow.integer(0),),
+        "n_init": (allow.integer(1),),
+        "init_params": (allow.one_of("kmeans", "k-means++", "random", "random_from_data"),),
+        "weights_init": (allow.NONE, allow.ARRAY),
+        "means_init": (allow.NONE, allow.ARRAY),
+        "precisions_init": (allow.NONE, allow.ARRAY),
+        "random_state": allow.RANDOM_STATE,
+        "warm_start": (allow.BOOLEAN,),
+        "verbose": allow.VERBOSE,
+        "verbose_interval": (allow.integer(1),),
+    }
+
+    means_: Any
+    lower_bound_: float
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float = 1e-6,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        device: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Estimate the mixture; `y` is ignored. A weight of 2 counts as the row twice."""
+        resumes = bool(self.warm_start) and hasattr(self, "converged_")
+        with self._fitting(X, continues=resumes) as table, single_threaded_blas():
+            (n, d), k = table.shape, int(self.n_components)
+            if n < max(2, k):
+                raise ValueError(
+                    f"Expected n_samples >= n_components, and at least 2, but got n_components = "
+                    f"{k}, n_samples = {n}. Ask for fewer components, or give more rows."
+                )
+            weights = take_in_weights(sample_weight, n)
+            inits = self.weights_init, self.means_init, self.precisions_init
+            given = _shapes.given_start(*inits, self.covariance_type, k, d)
+            if resumes:
+                given = GivenStart(*self._current_mixture(k)[0])
+            n_runs = 1 if resumes or all(part is not None for part in given) else self.n_init
+            passes = n_runs * min(self.max_iter + 1, _USUAL_ITERATIONS)
+            with self._placed(table, passes, weights, given.means) as rows:
+                before = self.lower_bound_ if resumes else -math.inf
+                self._store(table, rows, self._best_run(rows, given, n_runs, before))
+        if self.max_iter > 0 and not self.converged_:
+            warnings.warn(
+                f"The best start did not converge in max_iter={self.max_iter} iterations. Raise "
+                "max_iter or tol, try another init_params, or check for degenerate data.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return each row's most probable component."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable component."""
+        with self._evaluated(X, "labels") as (table, rows, labels):
+            return table.recipient.deliver(labels, rows.device)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each component's probability given each row, of shape (n_samples, n_components)."""
+        with self._evaluated(X, "responsibilities") as (table, rows, shares):
+            return table.recipient.deliver(shares, rows.device, table.dtype)
+
+    def score_samples(self, X: Any) -> Any:
+        """The log of the mixture's density at each row."""
+        with self._evaluated(X, "log_densities") as (table, rows, logs):
+            return table.recipient.deliver(logs, rows.device, table.dtype)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of `score_samples`."""
+        log_likelihood, n = self._log_likelihood(X, sample_weight)
+        return log_likelihood / n
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion; lower is better. Weights count as repeats."""
+        log_likelihood, n = self._log_likelihood(X, sample_weight)
+        return -2 * log_likelihood + self.n_parameters_ * math.log(n)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Akaike information criterion; lower is better. Weights count as repeats."""
+        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self.n_parameters_
+
+    def sample(self, n_samples: int = 1) -> tuple[Any, Any]:
+        """New rows from the mixture, in order of their components, and those components."""
+        check_is_fitted(self)
+        allow.check_parameters("sample", locals(), {"n_samples": (allow.integer(1),)})
+        with single_threaded_blas():
+            mixture, random_state = (
+                self._current_mixture()[0],
+                check_random_state(self.random_state),
+            )
+            X, components = draw_samples(mixture, n_samples, random_state)
+        recipient, is_single = recipient_for(self.means_), "float32" in str(self.means_.dtype)
+        X = X.astype(np.float32) if is_single else X
+        return recipient.deliver(X, CPU), recipient.deliver(components, CPU)
+
+    @property
+    def n_parameters_(self) -> int:
+        k, d = self.means_.shape
+        per_matrix = {"diag": d, "spherical": 1}.get(self.covariance_type, d * (d + 1) // 2)
+        return k - 1 + k * d + per_matrix * (1 if self.covariance_type == "tied" else k)
+
+    def _best_run(self, rows: Rows, given: GivenStart, n_runs: int, before: float) -> EmResult:
+        random_state, verbose = check_random_state(self.random_state), bool(self.verbose)
+        best = None
+        for _ in range(n_runs):
+            fitter = Fitter(
+                rows, int(self.n_components), self.covariance_type, float(self.reg_covar)
+            )
+            start = starting_mixture(fitter, self.init_params, given, random_state, verbose)
+            run = expectation_maximisation(
+                fitter,
+                start,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                lower_bound=before,
+                verbose=verbose,
+            )
+            if best is None or self.max_iter == 0 or run.lower_bounds[-1] > best.lower_bounds[-1]:
+                best = run
+        assert best is not None
+        return best
+
+    def _store(self, table: Table, rows: Rows, run: EmResult) -> None:
+        device, mixture, factors = rows.device, run.mixture, run.mixture.factors
+        precisions = factors * factors if factors.ndim == 2 else factors @ factors.mT
+        matrices = mixture.covariances, factors, precisions
+        arrays = *mixture[:2], *(_shapes.to_public(m, self.covariance_type) for m in matrices)
+        for name, array in zip((*_ATTRIBUTES, "precisions_"), arrays, strict=True):
+            setattr(self, name, table.recipient.deliver(array, device, table.dtype))
+        # Float32 cannot hold the parameters of a narrow or distant component well enough to use.
+        self._unrounded = dict(zip(_ATTRIBUTES, map(device.read, arrays[:4]), strict=True))
+        self._float32_limit = float(device.read(float32_limit(mixture, device))[0])
+        self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
+        self.lower_bounds_ = run.lower_bounds
+        self.lower_bound_ = run.lower_bounds[-1] if run.lower_bounds else -math.inf
+        self.device_ = device.name
+
+    def _current_mixture(self, k: int | None = None) -> tuple[Mixture, float]:
+        """The parameters on the host, edits to the attributes included, and their float32 limit."""
+        k, d = k or np.shape(self.means_)[0], np.shape(self.means_)[1]
+        matrix = _shapes.public_shape(self.covariance_type, k, d)
+        kept, arrays, is_edited = getattr(self, "_unrounded", {}), [], False
+        for name, shape in zip(_ATTRIBUTES, [(k,), (k, d), matrix, matrix], strict=True):
+            reported = _shapes.host_parameter(getattr(self, name), name, shape)
+            arrays.append(unrounded(kept.get(name), reported))
+            is_edited |= arrays[-1] is not kept.get(name)
+        matrices = (_shapes.from_public(m, self.covariance_type, d) for m in arrays[2:])
+        return Mixture(*arrays[:2], *matrices), 0.0 if is_edited else self._float32_limit
+
+    def _placed(
+        self, table: Table, passes: int, weights: np.ndarray | None, means: np.ndarray | None
+    ) -> Any:
+        d, k = table.shape[1], self.n_components
+        per_pass = {"full": k * d / 2, "tied": k + d / 2}.get(self.covariance_type, 2 * k)
+        return placed(
+            table,
+            self.device,
+            operations_per_value=passes * (per_pass + 20 * k / d),
+            weights=None if weights is None else weights / weights.mean(),
+            centers=means,
+            family="mixture",
+        )
+
+    @contextmanager
+    def _evaluated(self, X: Any, output: Output) -> Iterator[tuple[Table, Rows, Array]]:
+        table = self._take_in_new(X)
+        mixture, limit = self._current_mixture()
+        self._check_width(mixture.means, table, "means_")
+        with self._placed(table, 1, None, mixture.means) as rows:
+            gaussians = as_gaussians(Mixture(*map(rows.device.put, mixture)), rows.device)
+            structure, precise = structure_of(self.covariance_type), not limit > rows.magnitude
+            passes = mixture_passes(rows, len(mixture.weights), structure, precise=precise)
+            yield table, rows, passes.evaluate(gaussians, output)
+
+    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """The weighted sum of the log-densities, and the sum of the weights."""
+        with self._evaluated(X, "log_densities") as (table, rows, logs):
+            weights = take_in_weights(sample_weight, table.shape[0])
+            if weights is not None:
+                logs *= rows.device.put(weights)
+            total = float(rows.device.read(rows.device.xp.sum(logs)))
+        return total, table.shape[0] if weights is None else float(weights.sum())
