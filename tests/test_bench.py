@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
+from sklearn.mixture import GaussianMixture
 
 from bench import gpu
 from bench.case import WrongAnswer
 from bench.cases import kmeans_checks as checks
+from bench.cases import mixture_checks
 from bench.report import Outcome, compare
 
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -26,6 +28,15 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the GPU script is
 def test_the_reference_is_lloyds_algorithm(rows):
     expected = KMeans(5, init=X[:5], n_init=1, max_iter=3, tol=0).fit(X).inertia_
     assert checks.lloyd_inertia(JOB._replace(X=rows)) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_mixture_reference_is_em(covariance_type):
+    job = mixture_checks.Job(X, mixture_checks.even_start(X, 3, covariance_type), n_iter=4)
+    expected = np.exp(-GaussianMixture(**job.parameters).fit(X).score(X) / X.shape[1])
+    assert mixture_checks.em_perplexity(job) == pytest.approx(expected, rel=1e-10)
+    assert mixture_checks.perplexity(job, job.start) > 1.01 * expected
 
 
 @pytest.mark.parametrize("shift", [1, 5, -5])

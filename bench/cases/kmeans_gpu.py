@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 
@@ -10,37 +9,13 @@ from bench.case import OURS, Case, Contestant, Settings
 from bench.cases import kmeans_checks as checks
 from bench.cases.kmeans import fit_from_start
 from bench.cases.kmeans_checks import Fit, Job
-from bench.datasets import capped
+from bench.cases.on_gpu import noise, on_device, on_host
 from bench.targets import within
 
 
 def _noise(n_rows: int, n_columns: int, k: int, n_iter: int, settings: Settings) -> Job:
-    """Standard normal rows, which do not converge early, made where they are used."""
-    xp = np if settings.rehearse else import_module("cupy")
-    shape = capped(n_rows, settings), n_columns
-    X = xp.random.default_rng(0).standard_normal(size=shape, dtype=np.float32)
-    return Job(X, k, _on_host(X[:k]), n_iter, xp=xp)
-
-
-def _on_host(array: object) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
-
-
-def _on_device(name: str, module: str, prepare: Callable[[Job], Callable[[], Fit]]) -> Contestant:
-    """A contestant whose time runs until the GPU has finished."""
-
-    def prepare_waiting(job: Job) -> Callable[[], Fit]:
-        call = prepare(job)
-
-        def call_and_wait() -> Fit:
-            fit = call()
-            if job.xp is not np:
-                job.xp.cuda.runtime.deviceSynchronize()
-            return fit
-
-        return call_and_wait
-
-    return Contestant(name, module, prepare_waiting)
+    X, xp = noise(n_rows, n_columns, settings)
+    return Job(X, k, on_host(X[:k]), n_iter, xp=xp)
 
 
 def _ours(job: Job) -> Callable[[], Fit]:
@@ -79,14 +54,14 @@ def _flash(job: Job) -> Callable[[], Fit]:
 def _sklearn(job: Job) -> Callable[[], Fit]:
     from sklearn.cluster import KMeans
 
-    return fit_from_start(KMeans, job._replace(X=_on_host(job.X)))
+    return fit_from_start(KMeans, job._replace(X=on_host(job.X)))
 
 
 _CONTESTANTS = [
-    _on_device(OURS, "gpu_unsup", _ours),
-    _on_device("plain_cupy", "cupy", _plain),
-    _on_device("cuml", "cuml", _cuml),
-    _on_device("flash_kmeans", "flash_kmeans", _flash),
+    on_device(OURS, "gpu_unsup", _ours),
+    on_device("plain_cupy", "cupy", _plain),
+    on_device("cuml", "cuml", _cuml),
+    on_device("flash_kmeans", "flash_kmeans", _flash),
     Contestant("sklearn", "sklearn", _sklearn),  # Last, so that a deadline cuts the slowest.
 ]
 

@@ -19,6 +19,11 @@ from {library}.cluster import KMeans
 print(KMeans(%d, random_state=0).fit(datasets.%s).inertia_)
 """
 _IRIS = _FIT % (3, "load_iris().data")
+_MIXTURE = """
+from sklearn import datasets
+from {library}.mixture import GaussianMixture
+print(-GaussianMixture(3, random_state=0).fit(datasets.load_iris().data).lower_bound_)
+"""
 _LARGE = _FIT % (64, "make_blobs(100_000, 32, centers=64, random_state=0)[0].astype('float32')")
 
 
@@ -58,4 +63,6 @@ CASES = [
     _case("startup_iris", _IRIS, _CACHED, faster(1 / 1.5), 5),
     _case("first_fit_iris", _IRIS, _COLD, adds_at_most(6), 1),
     _case("first_fit_large", _LARGE, _COLD, adds_at_most(6), 1),
+    _case("startup_gmm_iris", _MIXTURE, _CACHED, faster(1 / 1.5), 5),
+    _case("first_fit_gmm", _MIXTURE, _COLD, adds_at_most(15), 1),
 ]

@@ -20,7 +20,7 @@ from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
 from gpu_unsup.kernels.rows import Rows
 
 # Moments about a point this many squared deviations from the mean have lost too many digits.
-_MOST_SQUARED_SHIFT = {"float32": 1e2, "float64": 1e5}
+_MOST_SQUARED_SHIFT = {"float32": 1e3, "float64": 1e5}
 # Responsibilities are skipped as if a component might lose this factor of its weight in one step.
 _MOST_WEIGHT_LOST = 64
 _MOST_ATTEMPTS = 5

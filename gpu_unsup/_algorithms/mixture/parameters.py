@@ -18,10 +18,10 @@ _EMPTY_COUNT = 10 * 2.0**-52
 # Above this count, that would do nothing but make results depend on where the origin is.
 _NEARLY_EMPTY = 1e-4
 
-# Float32 keeps three or four digits of a whitened coordinate or of a narrow direction's variance
-# up to these, and its squares stay finite.
-_MOST_VARIANCE_INFLATION = 4e3
-_MOST_WHITENED_OFFSET = 2e3
+# Up to these, float32's error in a narrow direction's variance is well under its sampling error,
+# whitened coordinates keep three digits, and squares stay finite.
+_MOST_VARIANCE_INFLATION = 1e5
+_MOST_WHITENED_OFFSET = 4e3
 _LARGEST_FLOAT32_TERM = 1e12
 
 

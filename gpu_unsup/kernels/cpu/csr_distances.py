@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, inlined, kernel
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors, padded_to
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
@@ -46,7 +46,7 @@ def _summarise(centers: _Centers, start: int, stop: int) -> None:
 
 def _summarised(values: np.ndarray) -> _Centers:
     (k, d), lanes = values.shape, lanes_for(np.float64)
-    centers = _Centers(frozen(values), np.zeros(-(-k // lanes) * lanes), np.empty(k))
+    centers = _Centers(frozen(values), np.zeros(padded_to(k, lanes)), np.empty(k))
     for_each(lambda start, stop: _summarise(centers, start, stop), split_rows(k, d))
     return centers
 

@@ -12,7 +12,7 @@ import numpy as np
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup.kernels.cpu.compiling import inlined, kernel
 from gpu_unsup.kernels.cpu.exponential import exp_of_negative
-from gpu_unsup.kernels.cpu.panels import pack
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, pack, padded_to
 from gpu_unsup.kernels.cpu.tiling import TILE, product_tile
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
@@ -61,8 +61,10 @@ class Scratch(NamedTuple):
     listed: np.ndarray
 
 
-def padded_to(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+def new_scratch(d: int, dtype: np.dtype) -> Scratch:
+    n_panels = CHUNK // lanes_for(dtype)
+    whitened = new_panels(n_panels, padded_to(d, TILE), dtype)
+    return Scratch(new_panels(n_panels, d, dtype), whitened, new_list(CHUNK))
 
 
 def prepare(

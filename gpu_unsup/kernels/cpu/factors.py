@@ -1,4 +1,7 @@
-"""The CPU body of `precision_factors`."""
+"""The CPU body of `precision_factors`: two forward substitutions, four rows at a time.
+
+Both triangles are built in zeroed, padded scratch, so dot products need not stop at a diagonal.
+"""
 
 import math
 
@@ -6,31 +9,38 @@ import numpy as np
 
 from gpu_unsup._core.device import Device
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_panels, padded_to
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
-from gpu_unsup.kernels.cpu.vectors import first_lanes, fma, lanes_of, load_where, splat, total
+from gpu_unsup.kernels.cpu.vectors import fma, lanes_of, load, splat, total
 
-_BLOCK = 8  # Rows that are solved together, so that each row of L is read once for all of them.
+_ROWS = 4
 
 
 @helper
-def _dot(left: np.ndarray, i: int, right: np.ndarray, j: int, start: int, stop: int) -> float:
-    """`left[i, start:stop] @ right[j, start:stop]`."""
-    d, products = left.shape[1], splat(0, left)
-    for column in range(start, stop, lanes_of(left)):
-        inside = first_lanes(stop - column, left)
-        x, y = load_where(left, i * d + column, inside), load_where(right, j * d + column, inside)
-        products = fma(x, y, products)
-    return total(products)
+def _dots(
+    left: np.ndarray, first: int, lower: np.ndarray, j: int, start: int
+) -> tuple[float, float, float, float]:
+    """`left[first : first + 4, start:j] @ lower[j, start:j]`, where `left` is zero elsewhere."""
+    width, lanes = left.shape[1], lanes_of(left)
+    sum0 = sum1 = sum2 = sum3 = splat(0, left)
+    for column in range(start - start % lanes, j, lanes):
+        line, at = load(lower, j * width + column, left), first * width + column
+        sum0 = fma(load(left, at, left), line, sum0)
+        sum1 = fma(load(left, at + width, left), line, sum1)
+        sum2 = fma(load(left, at + 2 * width, left), line, sum2)
+        sum3 = fma(load(left, at + 3 * width, left), line, sum3)
+    return total(sum0), total(sum1), total(sum2), total(sum3)
 
 
 @helper
 def _cholesky(covariance: np.ndarray, lower: np.ndarray, least_pivot: float) -> bool:
     d = covariance.shape[0]
-    for first in range(0, d, _BLOCK):
-        stop = min(first + _BLOCK, d)
+    for first in range(0, d, _ROWS):
+        stop = min(first + _ROWS, d)
         for j in range(stop):
+            dots = _dots(lower, first, lower, j, 0)
             for i in range(max(first, j), stop):
-                rest = covariance[i, j] - _dot(lower, i, lower, j, 0, j)
+                rest = covariance[i, j] - dots[i - first]
                 if i > j:
                     lower[i, j] = rest / lower[j, j]
                 elif rest > least_pivot * abs(covariance[i, i]):
@@ -46,27 +56,34 @@ def _factor(
     start: int,
     stop: int,
     least_pivot: float,
-    lower: np.ndarray,
+    scratch: np.ndarray,
     factors: np.ndarray,
 ) -> None:
     """U is the transposed inverse of L: its row i solves `L @ u = e_i`."""
-    d = lower.shape[0]
+    d, lower, upper = factors.shape[1], scratch[0], scratch[1]
     for matrix in range(start, stop):
+        for i in range(lower.shape[0]):
+            for j in range(lower.shape[1]):
+                lower[i, j] = upper[i, j] = 0
         if not _cholesky(covariances[matrix], lower, least_pivot):
             continue
-        upper = factors[matrix]
-        for first in range(0, d, _BLOCK):
+        for first in range(0, d, _ROWS):
             for j in range(first, d):
-                for i in range(first, min(first + _BLOCK, j + 1)):
-                    upper[i, j] = ((i == j) - _dot(upper, i, lower, j, i, j)) / lower[j, j]
+                dots = _dots(upper, first, lower, j, first)
+                for i in range(first, min(first + _ROWS, j + 1)):
+                    value = ((i == j) - dots[i - first]) / lower[j, j]
+                    upper[i, j] = factors[matrix, i, j] = value
 
 
 def precision_factors(covariances: np.ndarray, device: Device) -> np.ndarray:
     covariances, (m, d, _) = frozen(covariances), covariances.shape
-    factors, lower = np.zeros((m, d, d)), per_thread(lambda: np.empty((d, d)))
-    least_pivot = 4 * d * np.finfo(np.float64).eps
+    height, n_vectors = padded_to(d, _ROWS), -(-d // lanes_for(np.float64))
+    scratch = per_thread(
+        lambda: new_panels(2 * height, n_vectors, np.float64).reshape(2, height, -1)
+    )
+    factors, least_pivot = np.zeros((m, d, d)), 4 * d * np.finfo(np.float64).eps
     for_each(
-        lambda start, stop: _factor(covariances, start, stop, least_pivot, lower(), factors),
-        split_rows(m, d * d * (20 + d / 8)),
+        lambda start, stop: _factor(covariances, start, stop, least_pivot, scratch(), factors),
+        split_rows(m, d * d * (10 + d / 16)),
     )
     return factors

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from gpu_unsup.kernels.cpu.panels import padded_to
 from gpu_unsup.kernels.cpu.screen import Groups
 from gpu_unsup.kernels.cpu.tiling import TILE
 
 
 def whole_tiles(n_points: float) -> int:
-    return int(-(-n_points // TILE)) * TILE
+    return padded_to(n_points, TILE)
 
 
 def consecutive_groups(n_centers: int, size: int) -> Groups:

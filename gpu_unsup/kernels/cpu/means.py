@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup.kernels.cpu.compiling import frozen, inlined, kernel, weights_argument
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, padded_to
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, threads_for
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
@@ -165,9 +165,9 @@ class ClusterMeans:
     def __init__(self, rows: Rows, n_clusters: int) -> None:
         self._X, self._weights = frozen(rows.values), weights_argument(rows.weights)
         (n, d), lanes = rows.shape, lanes_for(np.float64)
-        width = -(-d // lanes) * lanes
+        width = padded_to(d, lanes)
         n_shards = min(_MOST_SHARDS, _MOST_SHARDED_SUMS // (n_clusters * d), n // _LEAST_SHARD)
-        self._shards = row_blocks(n, -(-n // (max(1, n_shards) * _SCAN)) * _SCAN)
+        self._shards = row_blocks(n, padded_to(n / max(1, n_shards), _SCAN))
         shape = (len(self._shards) * n_clusters, width)
         self._sums = _Sums(
             np.zeros(shape), np.zeros(shape), np.zeros((shape[0], _N_ENTRIES)), n_clusters

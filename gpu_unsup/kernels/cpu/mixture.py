@@ -7,10 +7,9 @@ import numpy as np
 from gpu_unsup._core.blocks import row_blocks, working_memory
 from gpu_unsup.kernels.cpu import densities, moments
 from gpu_unsup.kernels.cpu.compiling import frozen
-from gpu_unsup.kernels.cpu.densities import CHUNK, DIAGONAL_TILE, Batch, Model, padded_to
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_vectors
+from gpu_unsup.kernels.cpu.densities import CHUNK, DIAGONAL_TILE, Batch, Model
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors, padded_to
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows, threads_for
-from gpu_unsup.kernels.cpu.tiling import TILE
 from gpu_unsup.kernels.mixture import Gaussians, Moments, Output, Structure
 from gpu_unsup.kernels.rows import Rows
 
@@ -51,23 +50,8 @@ class MixturePasses:
         whitening = self._second_shape[0] * d * d / 2 * (not is_diagonal)
         self._row_cycles = 30 + (whitening + k * (2 * d + 24)) / lanes
 
-        def vectors(n_rows: int, n_vectors: int) -> np.ndarray:
-            return new_vectors(n_rows * n_vectors, dtype).reshape(n_rows, n_vectors * lanes)
-
-        n_blocks = 0 if is_diagonal else width // lanes
-        self._e_scratch = per_thread(
-            lambda: densities.Scratch(
-                vectors(n_panels, d), vectors(n_panels, padded_to(d, TILE)), new_list(lanes)
-            )
-        )
-        self._m_scratch = per_thread(
-            lambda: moments.Scratch(
-                new_list(CHUNK),
-                np.empty(CHUNK, dtype),
-                vectors(n_blocks, CHUNK + 1),
-                vectors(n_blocks, CHUNK + 1),
-            )
-        )
+        self._e_scratch = per_thread(lambda: densities.new_scratch(d, dtype))
+        self._m_scratch = per_thread(lambda: moments.new_scratch(d, dtype, is_diagonal))
 
     def expect(
         self, gaussians: Gaussians, about: np.ndarray, cutoffs: np.ndarray

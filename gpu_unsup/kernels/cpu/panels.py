@@ -13,6 +13,10 @@ LIST_SLACK = 40  # Entries past a list's end that appending and padding may writ
 _ROWS, _FIRST, _LISTED, _POSITION, _SCALE, _OFFSET, _PANEL = range(7)  # `pack`'s arguments.
 
 
+def padded_to(count: float, multiple: int) -> int:
+    return int(-(-count // multiple)) * multiple
+
+
 def lanes_for(dtype: Any) -> int:
     return PANEL_BYTES // np.dtype(dtype).itemsize
 
@@ -22,6 +26,11 @@ def new_vectors(count: int, dtype: Any) -> np.ndarray:
     spare = np.empty((count + 1) * PANEL_BYTES, np.uint8)
     start = -spare.__array_interface__["data"][0] % PANEL_BYTES
     return spare[start : start + count * PANEL_BYTES].view(dtype)
+
+
+def new_panels(n_panels: int, n_vectors: int, dtype: Any) -> np.ndarray:
+    """`new_vectors`, with a row for each panel."""
+    return new_vectors(n_panels * n_vectors, dtype).reshape(n_panels, n_vectors * lanes_for(dtype))
 
 
 def new_list(n_rows: int) -> np.ndarray:

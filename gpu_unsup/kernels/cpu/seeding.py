@@ -16,6 +16,7 @@ from gpu_unsup.kernels.cpu.panels import (
     new_vectors,
     pack,
     pad_list,
+    padded_to,
 )
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, tile_points
@@ -185,7 +186,7 @@ class SeedSearch:
             flags=np.zeros(n_blocks * _BLOCK, np.int32),
             safe=np.zeros(n_seeds, dtype),
             costs=np.zeros(n_blocks),
-            gains=np.zeros((n_blocks, -(-n_trials // TILE) * TILE)),
+            gains=np.zeros((n_blocks, padded_to(n_trials, TILE))),
         )
         n_lane_gains = self._state.gains.shape[1] * lanes_for(dtype)
         self._scratch = per_thread(
