@@ -102,12 +102,15 @@ def lloyd(
     target: Target | None = None,
     *,
     faiss: bool = True,
+    rounds: int = 3,
 ) -> Case:
     """A fixed number of iterations from a given start."""
     contestants = _estimators(fit_from_start, tuple(_ESTIMATORS))
     contestants += [Contestant("faiss", "faiss", _faiss_from_start)] if faiss else []
     load = partial(_from_start, dataset, k, n_iter)
-    return Case(name, load, contestants, checks.inertia, checks.lloyd_inertia, target=target)
+    return Case(
+        name, load, contestants, checks.inertia, checks.lloyd_inertia, target=target, rounds=rounds
+    )
 
 
 def seeded(
@@ -140,8 +143,8 @@ _MINI_BATCH_FITS = _estimators(_fit_each_seed, (OURS, "sklearn"), "MiniBatchKMea
 _NOISE = datasets.noise(200_000, 64)
 
 CASES = [
-    lloyd("lloyd_pixels", datasets.pixels, 64, 50, faster(4)),
-    lloyd("lloyd_flights", datasets.flights, 20, 50, faster(3)),
+    lloyd("lloyd_pixels", datasets.pixels, 64, 50, faster(4), rounds=8),
+    lloyd("lloyd_flights", datasets.flights, 20, 50, faster(3), rounds=8),
     lloyd("lloyd_fashion", datasets.fashion, 256, 25, faster(2.5)),
     lloyd("lloyd_noise", _NOISE, 256, 20, faster(1.3)),
     seeded("kmeans_fashion50", datasets.fashion50, 100, _WHOLE_FITS, target=faster(4)),

@@ -46,9 +46,12 @@ def lloyd(
             n_iter += 1
             advance(moved=int(n_moved))
 
-    centers = as_reported(rows, centers, dtype_name)
-    labels = nearest.assign(centers)
-    n_filled = int(np.count_nonzero(device.read(averages.update(labels)[1])))
+    sizes = summary[2:]
+    if shift > 0 or dtype_name != "float64":  # Otherwise the labels are already these centres'.
+        centers = as_reported(rows, centers, dtype_name)
+        labels = nearest.assign(centers)
+        sizes = device.read(averages.update(labels)[1])
+    n_filled = int(np.count_nonzero(sizes))
     return LloydResult(centers, labels, inertia_of(rows, centers, labels), n_iter, n_filled)
 
 

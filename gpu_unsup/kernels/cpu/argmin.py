@@ -24,6 +24,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     load,
     maximum,
     minimum,
+    prefetch,
     reinterpret,
     scatter,
     select,
@@ -107,6 +108,14 @@ def list_unproven(bounds: np.ndarray, first_group: int, stop_group: int, out: np
 
 
 @inlined
+def _prefetch_rows(X: np.ndarray, start: int, listed: np.ndarray, first: int, count: int) -> None:
+    for position in range(first, min(first + lanes_of(listed), count)):
+        at = (start + item(listed, position)) * X.shape[1]
+        prefetch(X, at)
+        prefetch(X, at + X.shape[1] - 1)
+
+
+@inlined
 def screen_listed(
     X: np.ndarray,
     start: int,
@@ -124,6 +133,8 @@ def screen_listed(
         norms = pack(X, start, listed, position, screen.scale, screen.offset, panel)
         rows = load(listed, position, panel)
         next_row = start + item(listed, min(position + lanes_of(panel), count - 1))
+        if 2 * count < width and X.shape[1] > 4:  # Scattered rows, which `next_row` misses.
+            _prefetch_rows(X, start, listed, position + lanes_of(panel), count)
         best = rival = splat(math.inf, panel)  # The rival is the runner-up in the best's group.
         best_slot = best_group = splat(0, listed)
         for group in range(n_groups):

@@ -18,7 +18,7 @@ from gpu_unsup.kernels.cpu.argmin import (
     two_nearest,
 )
 from gpu_unsup.kernels.cpu.compiling import inlined, kernel
-from gpu_unsup.kernels.cpu.drift import Drift
+from gpu_unsup.kernels.cpu.drift import CLEARANCE, NEIGHBORS, OWN, Drift
 from gpu_unsup.kernels.cpu.panels import pack
 from gpu_unsup.kernels.cpu.screen import Screen
 from gpu_unsup.kernels.cpu.tiling import exact_sq_distance
@@ -41,20 +41,24 @@ _MOST_OPEN_GROUPS = 0.55
 
 
 @inlined
-def _loosen(bounds: np.ndarray, labels: np.ndarray, start: int, drift: Drift) -> None:
-    n_groups, width = bounds.shape[0] - 1, bounds.shape[1]
-    for row in range(0, width, lanes_of(bounds)):
-        own, at = load(labels, start + row, bounds), n_groups * width + row
-        upper = (load(bounds, at, bounds) + gather(drift.of_center, 0, own)) * (1 + OUTWARDS)
+def _loosen(
+    bounds: np.ndarray, labels: np.ndarray, start: int, drift: Drift, panel: np.ndarray
+) -> None:
+    n_groups, width, lanes = bounds.shape[0] - 1, bounds.shape[1], lanes_of(bounds)
+    for row in range(0, width, lanes):
+        pack(drift.by_center, 0, labels, start + row, None, None, panel)
+        at = n_groups * width + row
+        upper = (load(bounds, at, bounds) + load(panel, OWN * lanes, panel)) * (1 + OUTWARDS)
         store(bounds, at, upper)
-        if drift.clearance.shape[0]:
+        if n_groups == 1:
             before = load(bounds, row, bounds)
-            to_neighbors = before - gather(drift.of_neighbors, 0, own)
-            to_rest = maximum(before - drift.of_group[0], gather(drift.clearance, 0, own) - upper)
+            to_neighbors = before - load(panel, NEIGHBORS * lanes, panel)
+            cleared = load(panel, CLEARANCE * lanes, panel) - upper
+            to_rest = maximum(before - item(drift.by_group, 0), cleared)
             store(bounds, row, minimum(to_neighbors, to_rest) * (1 - OUTWARDS))
-    for group in range(0 if drift.clearance.shape[0] else n_groups):
-        moved = item(drift.of_group, group)
-        for at in range(group * width, (group + 1) * width, lanes_of(bounds)):
+    for group in range(n_groups if n_groups > 1 else 0):
+        moved = item(drift.by_group, group)
+        for at in range(group * width, (group + 1) * width, lanes):
             store(bounds, at, (load(bounds, at, bounds) - moved) * (1 - OUTWARDS))
 
 
@@ -136,11 +140,11 @@ def label_rows(
     while start < stop:
         bounds = all_bounds[min(start // width, all_bounds.shape[0] - 1)]
         by_group = False
-        if drift.of_center.shape[0] == 0:
+        if drift.by_group.shape[0] == 0:
             count = min(width, stop - start)
             _list_all(bounds, count, listed)
         else:
-            _loosen(bounds, labels, start, drift)
+            _loosen(bounds, labels, start, drift, scratch.panel)
             count = list_unproven(bounds, 0, n_groups, listed)
             if n_groups > 1:
                 n_open = _tighten(X, start, count, screen, labels, bounds, listed)

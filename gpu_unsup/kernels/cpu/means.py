@@ -176,6 +176,7 @@ class ClusterMeans:
         self._before[:] = -1
         self._listed = per_thread(lambda: new_list(_SCAN))
         self._n_moved = n
+        self._waves: dict[int, list[list[tuple[int, ...]]]] = {}
 
     def update(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         k = self._sums.n_clusters
@@ -191,8 +192,22 @@ class ClusterMeans:
             _merge(self._sums, means, weights)
         return means, weights, np.array([n_moved], dtype=np.float64)
 
+    def _plan_waves(self, n_threads: int) -> list[list[tuple[int, ...]]]:
+        """Waves of tasks that share no account: (shard, a range of rows, a range of clusters)."""
+        k, longest = self._sums.n_clusters, self._shards[0][1]
+        clusters = row_blocks(k, -(-k * len(self._shards) // n_threads))
+        step = padded_to(_VALUES_PER_CALL / self._X.shape[1], _SCAN)
+        return [
+            [
+                (shard, start + offset, min(start + offset + step, stop), *span)
+                for shard, (start, stop) in enumerate(self._shards)
+                for span in clusters
+            ]
+            for offset in range(0, longest, step)
+        ]
+
     def _move_to(self, after: np.ndarray) -> int:
-        (n, d), k, n_shards = self._X.shape, self._sums.n_clusters, len(self._shards)
+        n, d = self._X.shape
         labels = _Labels(self._before, frozen(after), self._spare)
 
         def move(shard: int, start: int, stop: int, *clusters: int) -> int:
@@ -200,15 +215,9 @@ class ClusterMeans:
             return _move(self._X, self._weights, *arguments)
 
         n_threads = threads_for(n / 2 + self._n_moved * (40 + 2 * d))
-        clusters = row_blocks(k, -(-k * n_shards // n_threads))
-        rows_per_call = max(1, _VALUES_PER_CALL // (d * _SCAN)) * _SCAN
-        n_moved = 0
-        for offset in range(0, self._shards[0][1], rows_per_call):
-            tasks = [
-                (shard, start + offset, min(start + offset + rows_per_call, stop), *span)
-                for shard, (start, stop) in enumerate(self._shards)
-                for span in clusters
-            ]
-            n_moved += sum(for_each(move, tasks) if n_threads > 1 else starmap(move, tasks))
+        if n_threads not in self._waves:
+            self._waves[n_threads] = self._plan_waves(n_threads)
+        run = for_each if n_threads > 1 else starmap
+        n_moved = sum([sum(run(move, tasks)) for tasks in self._waves[n_threads]])
         self._before, self._spare = self._spare, self._before
         return n_moved

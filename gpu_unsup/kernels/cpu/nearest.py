@@ -6,7 +6,7 @@ from gpu_unsup._core.blocks import working_memory
 from gpu_unsup.kernels.cpu.argmin import Scratch
 from gpu_unsup.kernels.cpu.bounds import label_rows
 from gpu_unsup.kernels.cpu.compiling import frozen
-from gpu_unsup.kernels.cpu.drift import NO_DRIFT, Drift, measure_drift
+from gpu_unsup.kernels.cpu.drift import N_FIGURES, NO_DRIFT, Drift, measure_drift
 from gpu_unsup.kernels.cpu.groups import consecutive_groups, nearby_groups, whole_tiles
 from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_vectors, padded_to
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
@@ -49,7 +49,9 @@ class NearestCenters:
         self._n_chunks = -(-n // self._width)
         self._labels = np.zeros(self._n_chunks * self._width, np.int32)
         width = self._width
-        self._scratch = per_thread(lambda: Scratch(new_vectors(d, np.float32), new_list(width)))
+        self._scratch = per_thread(
+            lambda: Scratch(new_vectors(max(d, N_FIGURES), np.float32), new_list(width))
+        )
 
         # A row's upper bound and each of its groups take as much memory as its label.
         affordable_groups = working_memory() // self._labels.nbytes - 1

@@ -18,7 +18,7 @@ from gpu_unsup._core.blocks import row_blocks
 Result = TypeVar("Result")
 
 # Work is counted in cycles of one core, roughly. Waking a thread takes some 100,000.
-_SMALLEST_TASK = 300_000
+_SMALLEST_TASK = 200_000
 _LARGEST_TASK = 50_000_000  # Ctrl-C is noticed between tasks.
 _TASKS_PER_THREAD = 4
 

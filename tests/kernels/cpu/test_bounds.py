@@ -30,9 +30,7 @@ def screened_shares(monkeypatch):
 
     def record(X, start, stop, screen, drift, labels, bounds, scratch):
         counts = label_rows(X, start, stop, screen, drift, labels, bounds, scratch)
-        shares.append(
-            (drift.of_center.size > 0, counts[0] / (stop - start) / (bounds.shape[1] - 1))
-        )
+        shares.append((drift.by_group.size > 0, counts[0] / (stop - start) / (bounds.shape[1] - 1)))
         return counts
 
     monkeypatch.setattr(nearest, "label_rows", record)
