@@ -18,6 +18,10 @@ inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline float sqrt(float value) { return __builtin_sqrtf(value); }
 inline double sqrt(double value) { return __builtin_sqrt(value); }
+inline float exp(float value) { return __builtin_expf(value); }
+inline double exp(double value) { return __builtin_exp(value); }
+inline float log(float value) { return __builtin_logf(value); }
+inline double log(double value) { return __builtin_log(value); }
 
 inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }

@@ -29,6 +29,23 @@ _INSTANTIATIONS: dict[str, dict[str, tuple[str | None, ...]]] = {
         "label_csr": _BOTH,
         "measure_csr_assigned": _BOTH,
     },
+    "whitening.cu": {
+        "transpose_rows": _BOTH,
+        "pack_scales": _BOTH,
+        "pack_panels": _BOTH,
+        "measure_scaled": _BOTH,
+        "measure_whitened": _BOTH,
+        "whiten_rows": _BOTH,
+    },
+    "responsibilities.cu": {"normalise_joints": _BOTH, "spread_shares": _BOTH},
+    "moments.cu": {
+        "sum_squares": _BOTH,
+        "sum_products": _BOTH,
+        "blend_gaps": _BOTH,
+        "sum_drifts": _BOTH,
+        "finish_moments": _PLAIN,
+    },
+    "factors.cu": {"eliminate_panel": _PLAIN, "finish_factors": _PLAIN},
 }
 
 KERNELS = {
@@ -51,3 +68,12 @@ PACKED_CENTERS = _constant("packing.cuh", "PACKED_CENTERS")
 SLAB = _constant("packing.cuh", "SLAB")
 STRETCH = _constant("means.cu", "STRETCH")
 TRIALS_PER_PASS = _constant("seeding.cu", "TRIALS_PER_PASS")
+PANEL = _constant("whitening.cu", "PANEL")
+THREAD_BYTES = _constant("whitening.cu", "THREAD_BYTES")
+SHARES_PER_THREAD = _constant("responsibilities.cu", "SHARES_PER_THREAD")
+SIDE_BYTES = _constant("moments.cu", "SIDE_BYTES")
+GROUP_BYTES = _constant("moments.cu", "GROUP_BYTES")
+CELL_COLUMNS = _constant("moments.cu", "CELL_COLUMNS")
+BLENDED_COLUMNS = _constant("moments.cu", "BLENDED_COLUMNS")
+CARRY_ROWS = _constant("moments.cu", "CARRY_ROWS")
+PIVOTS = _constant("factors.cu", "PIVOTS")

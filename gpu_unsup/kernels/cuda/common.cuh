@@ -12,6 +12,18 @@ __device__ inline long long grid_thread() { return (long long)blockIdx.x * THREA
 __device__ inline long long grid_threads() { return (long long)gridDim.x * THREADS; }
 __device__ inline long long grid_warp() { return grid_thread() / WARP; }
 __device__ inline long long grid_warps() { return grid_threads() / WARP; }
+// In a grid that is split over several launches, of which this one begins at `first_block`.
+__device__ inline long long grid_warp(long long first_block) {
+  return first_block * WARPS + grid_warp();
+}
+
+// Values that move in 128-bit loads and stores.
+template <typename T, int N>
+struct alignas(16) Vector {
+  T at[N];
+};
+
+__device__ inline int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 __device__ inline float infinity() { return __int_as_float(0x7f800000); }
 

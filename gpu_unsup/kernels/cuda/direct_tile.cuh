@@ -21,10 +21,6 @@ struct DirectTile {
   // Spreads a transposing store over the banks, and keeps each line aligned.
   static constexpr int PADDING = 16 / sizeof(T);
 
-  template <int N>
-  struct alignas(16) Vector {
-    T at[N];
-  };
   struct alignas(16) Stage {
     T rows[DIRECT_DEPTH][TILE_ROWS + PADDING];
     T centers[DIRECT_DEPTH][CENTERS + PADDING];
@@ -81,8 +77,8 @@ struct DirectTile {
   __device__ void accumulate(int depth, T (&sums)[QUAD_ROWS][SLOTS]) const {
     T partial[QUAD_ROWS][SLOTS] = {};
     for (int level = 0; level < depth; ++level) {
-      const auto x = *(const Vector<QUAD_ROWS>*)&stage.rows[level][quad_first_row()];
-      const auto c = *(const Vector<SLOTS>*)&stage.centers[level][quad_lane() * SLOTS];
+      const auto x = *(const Vector<T, QUAD_ROWS>*)&stage.rows[level][quad_first_row()];
+      const auto c = *(const Vector<T, SLOTS>*)&stage.centers[level][quad_lane() * SLOTS];
 #pragma unroll
       for (int r = 0; r < QUAD_ROWS; ++r)
 #pragma unroll

@@ -18,6 +18,10 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
 def threads_for(items: int) -> int:
     """The blocks that give each of `items` a thread."""
     return ceil_div(items, THREADS)
@@ -41,12 +45,25 @@ class Launcher:
     """Launches the catalogue's kernels by name, for data of one dtype on one device."""
 
     def __init__(self, device: Device, dtype: Any) -> None:
-        self.device = cast(CudaDevice, device)
+        self.device, self.dtype = cast(CudaDevice, device), dtype
         self.element = "float" if dtype == device.xp.float32 else "double"
+        self.itemsize = 4 if self.element == "float" else 8
 
     def __call__(self, function: str, blocks: int, *arguments: Any) -> None:
         kernel = KERNELS.get((function, self.element)) or KERNELS[function, None]
         self.device.launch(kernel, blocks, *arguments)
+
+    def empty(self, shape: int | tuple[int, ...]) -> Array:
+        return self.device.empty(shape, self.dtype)
+
+    def float64_steps(self, steps: int) -> int:
+        """The steps in the data's type that take as long as these in float64."""
+        return steps * STEPS_PER_LAUNCH[self.element] // STEPS_PER_LAUNCH["double"]
+
+    def in_turns(self, function: str, blocks: int, steps_per_thread: int, *arguments: Any) -> None:
+        """Split a grid over short launches. The kernel's first parameter is `first_block`."""
+        for first, stop in row_blocks(blocks, self.rows_per_launch(THREADS * steps_per_thread)):
+            self(function, stop - first, first, *arguments)
 
     def at_most_full(self, blocks: int) -> int:
         """A grid for a kernel that strides: more blocks than fill the card would only cost."""
@@ -63,5 +80,5 @@ class Launcher:
         A block visits a whole group, and two blocks should fit in a multiprocessor's time.
         """
         groups = row_blocks(k, STEPS_PER_LAUNCH[self.element] // (2 * TILE_ROWS * d))
-        padded_group = ceil_div(groups[0][1], WARP) * WARP
+        padded_group = round_up(groups[0][1], WARP)
         return groups, self.rows_per_launch(padded_group * d)

@@ -77,3 +77,21 @@ def disassemble(compiled, folder):
     path = folder / "kernel.cubin"
     path.write_bytes(compiled.cubin)
     return subprocess.check_output([nvdisasm, "--print-code", path], text=True)
+
+
+def innermost_loops(code):
+    """The operations of each loop in a disassembly that holds no other loop."""
+    labels, operations, spans = {}, [], []
+    for line in code.splitlines():
+        if label := re.match(r"(\.L_x_\d+):", line):
+            labels[label[1]] = len(operations)
+        elif operation := re.search(r"/\*[0-9a-f]{4,}\*/\s+(?:@\S+ )?([\w.]+)", line):
+            operations.append(operation[1])
+            target = re.search(r"BRA.*(\.L_x_\d+)", line)
+            if target and target[1] in labels:
+                spans.append((labels[target[1]], len(operations)))
+    return [
+        operations[start:stop]
+        for start, stop in spans
+        if sum(start <= first and last <= stop for first, last in spans) == 1
+    ]

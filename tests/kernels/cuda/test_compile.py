@@ -6,7 +6,7 @@ import re
 import pytest
 
 from gpu_unsup.kernels.cuda.catalog import KERNELS
-from tests.kernels.cuda.offline import compile_for, disassemble
+from tests.kernels.cuda.offline import compile_for, disassemble, innermost_loops
 from tests.kernels.cuda.probes import PROBES
 
 ARCHITECTURES = (75, 80, 90, 120)
@@ -18,6 +18,7 @@ TARGETS = [
     if EVERYTHING or architecture == 90 or kernel.element != "double"
 ]
 TENSOR = KERNELS["screen_tensor", None]
+FLOAT64 = re.compile(r"\bD(ADD|MUL|FMA|SETP)\b|\.F64\b")
 
 
 @pytest.mark.parametrize(("kernel", "architecture"), TARGETS, ids=str)
@@ -62,6 +63,35 @@ def test_direct_tile_reads_shared_memory_in_vectors(function, tmp_path):
     ids=str,
 )
 def test_float32_passes_do_no_float64_arithmetic(kernel, tmp_path):
-    float64 = re.compile(r"\bD(ADD|MUL|FMA|SETP)\b|\.F64\b")
-    assert float64.search(disassemble(compile_for(KERNELS["settle", "float"], 90), tmp_path))
-    assert not float64.search(disassemble(compile_for(kernel, 90), tmp_path))
+    assert FLOAT64.search(disassemble(compile_for(KERNELS["settle", "float"], 90), tmp_path))
+    assert not FLOAT64.search(disassemble(compile_for(kernel, 90), tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("function", "least_share"),
+    [
+        ("measure_scaled", 0.85),
+        ("measure_whitened", 0.8),
+        ("whiten_rows", 0.8),
+        ("sum_squares", 0.65),
+        ("sum_drifts", 0.55),
+        ("sum_products", 0.55),
+        ("blend_gaps", 0.2),
+        ("normalise_joints", 0.2),
+    ],
+)
+def test_a_mixtures_inner_loops_are_float32_arithmetic(function, least_share, tmp_path):
+    """The estimates in docs/cuda.md rest on these shares of the instructions."""
+    loops = innermost_loops(disassemble(compile_for(KERNELS[function, "float"], 90), tmp_path))
+    multiplying = [loop for loop in loops if loop.count("FFMA.FTZ") >= 16]
+    assert multiplying
+    for loop in multiplying:
+        arithmetic = [name for name in loop if name.startswith(("FFMA", "FADD", "FMUL"))]
+        assert len(arithmetic) >= least_share * len(loop)
+        assert not FLOAT64.search(" ".join(loop))
+
+
+@pytest.mark.parametrize("function", ["measure_scaled", "measure_whitened", "whiten_rows"])
+def test_whitening_loads_only_vectors(function, tmp_path):
+    code = disassemble(compile_for(KERNELS[function, "float"], 90), tmp_path)
+    assert set(re.findall(r"LDG\.E(\.\d+)?", code)) == {".128"}

@@ -5,19 +5,14 @@ import pytest
 from scipy.sparse import csr_array
 
 from gpu_unsup import KMeans, config_context, kmeans_plusplus
-from gpu_unsup.kernels import selfcheck
 from gpu_unsup.kernels.cuda.nearest import NearestCenters
 from gpu_unsup.kernels.rows import Rows
+
+pytestmark = pytest.mark.usefixtures("no_self_check")
 
 
 def noise(n, d, dtype="float32"):
     return np.random.default_rng(0).normal(size=(n, d)).astype(dtype)
-
-
-@pytest.fixture(autouse=True)
-def no_self_check(monkeypatch):
-    """It runs once per card, so it is no part of a fit's cost."""
-    monkeypatch.setattr(selfcheck, "verify", lambda gpu, layout: None)
 
 
 def measure(device, work):

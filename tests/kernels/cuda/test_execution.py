@@ -5,13 +5,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_unsup import config_context
-from gpu_unsup.kernels.cuda import launching, means, nearest, seeding
+from gpu_unsup.kernels.cuda import launching, means, mixture, moments, nearest, seeding
 from gpu_unsup.kernels.cuda.catalog import KERNELS
+from gpu_unsup.kernels.mixture import mixture_passes
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.seeding import seed_search
 from tests.kernels import references
 from tests.kernels.cases import DTYPES, Case, Recipe
 from tests.kernels.checks import CHECKS
+from tests.kernels.mixture_checks import (
+    MIXTURE_CHECKS,
+    STRUCTURES,
+    MixtureRecipe,
+    check_precision_factors,
+)
 
 RECIPES = [
     Recipe("near_ties", 300, 150, 70, "float32"),
@@ -21,12 +28,28 @@ RECIPES = [
     Recipe("plain", 150, 201, 3, "float32", sparse=True),
     Recipe("plain", 80, 20, 3, "float64", sparse=True),
 ]
+MIXTURE_RECIPES = [
+    MixtureRecipe(*problem, structure, *precision)
+    for structure in STRUCTURES
+    for problem, precision in [
+        (("overlapping", 600, 5, 6), ("float32", False)),
+        (("separate", 140, 35, 1), ("float32", True)),
+        (("twins", 20, 2, 270), ("float64", False)),
+    ]
+]
 
 
 def run_checks(device, case, names=CHECKS):
     with device.active():
         for name in names:
             CHECKS[name](device, case)
+
+
+def run_mixture_checks(device, recipe):
+    with device.active():
+        for check in MIXTURE_CHECKS.values():
+            check(device, recipe.make())
+        check_precision_factors(device, 5, recipe.d)
 
 
 def record_reads(device, monkeypatch):
@@ -84,6 +107,9 @@ def test_every_instantiation_is_executed(emulated, monkeypatch):
     for dtype in DTYPES:
         for sparse in False, True:
             run_checks(emulated.device, Recipe("plain", 30, 20, 15, dtype, sparse).make())
+        for structure in STRUCTURES:
+            recipe = MixtureRecipe("overlapping", 30, 3, 2, structure, dtype, False)
+            run_mixture_checks(emulated.device, recipe)
     assert launched == set(KERNELS.values())
 
 
@@ -142,6 +168,75 @@ def test_more_candidates_than_one_pass_scores(gpu_backend, trial):
             seeds.append(candidates[trial])
 
 
+@pytest.mark.parametrize("recipe", MIXTURE_RECIPES, ids=str)
+def test_a_mixtures_bits_depend_on_neither_thread_order_nor_card(emulated, monkeypatch, recipe):
+    device, outcomes, launches = emulated.device, [], []
+    reads = record_reads(device, monkeypatch)
+    monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**12, "double": 2**12})
+    for device.order, multiprocessors in ("forward", 1), ("reversed", 30), ("shuffled", 10**6):
+        monkeypatch.setattr(device, "multiprocessors", multiprocessors)
+        device.meter.restart()
+        run_mixture_checks(device, recipe)
+        outcomes.append([array.tobytes() for array in reads])
+        launches.append(device.meter.launches.total())
+        reads.clear()
+    assert outcomes[0] == outcomes[1] == outcomes[2] != []
+    assert launches[0] > launches[2]
+
+
+@pytest.fixture
+def long_mixture_segments(monkeypatch):
+    """Limits under which a block or a warp takes many rows, as it does in a large fit."""
+    monkeypatch.setattr(moments, "WANTED_WARPS", 1)
+    monkeypatch.setattr(mixture, "MOST_NORMALISING_BLOCKS", 2)
+
+
+@pytest.mark.usefixtures("long_mixture_segments")
+@pytest.mark.parametrize("kind", ["overlapping", "separate"])
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_mixture_segments_that_carry_several_times(gpu_backend, structure, kind):
+    recipe = MixtureRecipe(kind, 1300, 9, 5, structure, "float32", False)
+    run_mixture_checks(gpu_backend.device, recipe)
+
+
+def check_equal_terms_do_not_drift(device, structure):
+    """One float32 sum of them all, in a lane that has every row, would be off by over 1e-5."""
+    n, d, value = 4000, 65, np.float32(0.1)
+    with device.active():
+        rows = Rows(device.put(np.full((n, d), value)), device, 1.0)
+        passes = mixture_passes(rows, 1, structure, precise=False)
+        sums = passes.weigh_labels(device.put(np.zeros(n, np.int32)), device.put(np.zeros((1, d))))
+        assert_allclose(device.read(sums.first), n * float(value), rtol=5e-6)
+        assert_allclose(device.read(sums.second), n * float(value) ** 2, rtol=5e-6)
+
+
+@pytest.mark.usefixtures("long_mixture_segments")
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_long_float32_sums_are_carried_to_float64(gpu_backend, structure):
+    check_equal_terms_do_not_drift(gpu_backend.device, structure)
+
+
+@pytest.mark.parametrize("primitive", ["weigh_labels", "expect"])
+def test_tied_moments_of_components_that_lie_far_apart(gpu_backend, primitive):
+    precise = primitive == "expect"  # Whitening so far out is not for float32.
+    case = MixtureRecipe("overlapping", 200, 4, 6, "tied", "float32", precise).make()
+    case.X[::2] += 1e4
+    case.gaussians.means[::2] += 1e4
+    with gpu_backend.device.active():
+        MIXTURE_CHECKS[primitive](gpu_backend.device, case)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_a_busy_card_gives_a_mixture_the_same_bits_twice(card, monkeypatch, structure):
+    recipe = MixtureRecipe("overlapping", 40001, 20, 30, structure, "float32", False)
+    reads = record_reads(card, monkeypatch)
+    for _ in range(2):
+        run_mixture_checks(card, recipe)
+    contents = [array.tobytes() for array in reads]
+    assert contents[: len(reads) // 2] == contents[len(reads) // 2 :]
+
+
 @pytest.mark.cuda
 def test_offsets_beyond_32_bits(card):
     n, d, xp = 2**25 + 3, 65, card.xp
@@ -153,6 +248,10 @@ def test_offsets_beyond_32_bits(card):
         rows, centers = Rows(X, card, 1.0), card.put(np.repeat([[0.0], [1.0]], d, axis=1))
         labels = nearest.NearestCenters(rows, 2, True).assign(centers)
         averages, weights, _ = map(card.read, means.ClusterMeans(rows, 2).update(labels))
+        second = (
+            mixture_passes(rows, 2, "diag", precise=False).weigh_labels(labels, 0 * centers).second
+        )
+        assert_array_equal(card.read(second), card.read(centers))
         sampled = card.read(seed_search(rows, 0, 2, 1).sample(card.put(np.array([0.5]))))
     assert_array_equal(averages, card.read(centers))
     assert weights.tolist() == [n - 1, 1]
