@@ -113,6 +113,11 @@ FAULTS = {
         "member; center < k - 1;",
         check("nearest", "near_ties", 40, 9, 3, sparse=True),
     ),
+    "a centre's first column left out": (
+        "long long column = threadIdx.x;",
+        "long long column = threadIdx.x + 1;",
+        nearly_covered("all_distances"),
+    ),
     "cancelled pairs kept": ("pair.doubtful ? row", "false ? row", nearly_covered("all_distances")),
     "cancelled labels kept": (
         "width) > 1) search",
@@ -263,6 +268,7 @@ def test_a_removed_barrier_is_caught(emulated, comment):
     assert_caught(emulated.device, remove, BARRIERS[comment])
 
 
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")  # Faults make NaNs.
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_caught(emulated, fault):
     old, new, run = FAULTS[fault]
