@@ -12,7 +12,7 @@ from bench.report import Outcome, compare, markdown
 
 OUTCOMES = pytest.StashKey[list[Outcome]]()
 
-_PEERS = ("faiss", "scikit-learn-intelex", "cuml", "flash-kmeans")
+_PEERS = ("faiss", "scikit-learn-intelex", "gmmx", "jax", "cuml", "flash-kmeans")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
