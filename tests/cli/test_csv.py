@@ -3,6 +3,8 @@
 import csv
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 HEADER = "name,x,y\n"
@@ -63,7 +65,12 @@ def test_forms_of_one_table(cluster, form):
         (CLEAN.replace(",", ";"),),
         (EUROPEAN, "--decimal-comma"),
         (EUROPEAN.partition("\n")[2], "--decimal-comma"),
+        (EUROPEAN.partition("\n")[2].replace(";", " "), "--decimal-comma"),
+        ('x,y\n"1,5",2\n-40,90\n"1,25",3\n"-41,5",91\n', "--decimal-comma"),
         (CLEAN.replace(",", " , "),),
+        (CLEAN.replace(",", " "),),
+        (CLEAN.replace(",", "   ").replace("\n", " \n "),),
+        (CLEAN.replace("a,", "a" * 200_000 + ","),),
         (CLEAN.replace(",", " "), "--delimiter", " "),
         (CLEAN.replace("\n", ",\n"),),
         (CLEAN.replace("x,y", "x,x"),),
@@ -82,12 +89,89 @@ def test_semicolons_and_decimal_commas_are_written_back(cluster):
     assert written("out.tsv", "\t")[1][:3] == ["a", "1.5", "2"]
 
 
+def test_one_column_is_not_split_at_its_decimal_commas(cluster):
+    assert "inertia 0.5." in cluster("1,5\n2,5\n9,25\n", "--decimal-comma").out
+
+
 def test_no_header(cluster):
     result = cluster(BODY)
     assert INERTIA in result.out
     assert "first row was read as data" in result.out
     assert written()[0] == ["column1", "column2", "column3", "cluster"]
     assert "Read 3 rows" in cluster("1,2\n5,3\n6,4\n", "--no-header").out
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "country,1990,2000,2005\nx,1.5,2.5,3.1\ny,4,5,6\nz,7,8.2,9\n",
+        "country,2020,2015,2010\nx,1500,2500,3100\ny,4000,500,60\nz,700,8200,900\n",
+        "country,2020\nx,1500\ny,4000\nz,700\n",
+        "sample,400.5,401.0,401.5\nx,100,900,300\ny,700,500,600\nz,7,800,90\n",
+        "sample,400.5,407.1\nx,.1,.2\ny,.4,.5\nz,.7,.8\n",
+        "dose,1,2,5,10,20,50\nx,9,3,7,1,8,2\ny,4,50,6,7,1,3\nz,7,8,2,9,40,1\n",
+        "gene,17,3,12\nx,1.5,20.5,3.1\ny,14.2,5,6\nz,7,8.2,19\n",
+        "0,1\n0,1\n1,1\n1,0\n",
+        ",0\n0,0.5\n1,2.5\n2,1.5\n",
+        "0\n0.5\n2.5\n-1.5\n",
+    ],
+    ids=lambda content: content.partition("\n")[0],
+)
+def test_numbers_that_could_be_names_need_a_flag(cluster, content):
+    assert "--header or --no-header" in cluster(content).refusal
+    assert "Read 3 rows" in cluster(content, "--header").out
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "3,17\n8,2\n5,11\n",
+        "5.1,3.5,1.4,0.2,setosa\n4.9,3.0,1.4,0.2,setosa\n4.7,3.2,1.3,0.2,setosa\n",
+        "Ada,1815,1852\nAlan,1912,1954\nEmmy,1882,1935\n",
+        "10,20,30\n11,21,31\n15,25,35\n",
+        "0,0\n0.1,0.3\n0.2,0.7\n",
+        "1990,4.5\n1991,3.5\n1992,8\n",
+    ],
+    ids=lambda content: content.partition("\n")[0],
+)
+def test_ordinary_first_rows_are_data(cluster, content):
+    assert "Read 3 rows" in cluster(content).out
+
+
+@pytest.mark.parametrize("name", ["in.txt", "in.csv"])
+@pytest.mark.parametrize("form", ["%.18e", "%8.2f"])
+def test_savetxt(cli, name, form):
+    rows = np.array([[1.5, 2], [-40, 90], [1.25, 3], [-41.5, 91]])
+    np.savetxt(name, rows, fmt=form)
+    assert INERTIA in cli("cluster", name, "--k", "2", "-o", "out.csv").out
+    np.testing.assert_array_equal(pd.read_csv("out.csv").iloc[:, :2], rows)
+
+
+def test_a_cell_of_several_lines_is_kept_and_reported(cluster):
+    result = cluster('a,t\n1,x\n2,y\n4,"l1\nl2, more"\n')
+    assert "into one row: 4-5." in result.out
+    assert [row[1] for row in written()] == ["t", "x", "y", "l1\nl2, more"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["\nx\n1\n3\n9\n\n", "x,y\n1,2\n\n3,4\n \n9,9\n", "x,y\r\n\r\n1,2\r\n,\r\n3,4\r\n9,9"],
+)
+def test_every_blank_row_is_counted(cluster, content):
+    assert "Read 3 rows.\nPassed over 2 blank rows." in cluster(content).out
+
+
+@pytest.mark.parametrize(
+    "name", ["Unnamed: 0", "Unnamed: 0.1", "__index_level_0__", "...1", "index", "level_0"]
+)
+def test_a_saved_index_is_not_used(cluster, name):
+    content = f"{name},x\n0,1\n1,2\n2,8\n"
+    assert f"used: x.\nColumns not used: {name} (an index)." in cluster(content).out
+    assert f"Columns used: {name}." in cluster(content, "--columns", name).out
+
+
+def test_a_measure_named_index_is_used(cluster):
+    assert "Columns used: index, x." in cluster("index,x\n100,1\n104,2\n98,8\n").out
 
 
 @pytest.mark.parametrize(
@@ -106,7 +190,13 @@ def test_no_header(cluster):
         (CLEAN + "e,1,2,3\n", ["'e,1,2,3' has 4 fields"]),
         (CLEAN + BODY * 5000 + "e,1\n", ["'e,1' has 2 fields"]),
         ("1,2\n" + BODY, ["Line '1,2'"]),
-        ('x,name\n1,a\n2,b\n3,"c\n4,d\n5,e\n', ["quote before 'c'"]),
+        ('x,name\n1,a\n2,b\n3,"c\n4,d\n5,e\n', ["quote", "line 4"]),
+        ('a,t\n1,x\n2,"open\n3,y\n4,"z"\n5,w\n6,q', ["quote", "line 3"]),
+        ('Title\nt,a\nx,1\n"open,2\n"z",4\nw,5\n', ["quote", "line 4"]),
+        (CLEAN + BODY * 50 + '"e,1,2\n' + BODY, ["quote", "line 206"]),
+        ("x\n1\n\n3\n9", ["'x' has no value in data row 2"]),
+        ('x\r\n""\r\n1\r\n \r\n9\r\n', ["data row 1", "first of 2"]),
+        ("unit price\n1 200\n3 400\n5 600\n", ["'1 200'"]),
         ("name,2019,2020\n" + BODY, ["--header or --no-header"]),
         ("a,oops,2\n" + BODY, ["--header or --no-header"]),
         ("x,cluster\n1,0\n2,1\n", ["--label-column"]),

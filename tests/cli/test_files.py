@@ -115,6 +115,71 @@ def test_csv_to_parquet_stores_the_features_as_numbers(cluster):
     assert columns == {"id": ["007", "008", "009"], "x": [1.5, 2.0, 7.0]}
 
 
+@pytest.mark.parametrize(
+    ("cells", "stored"),
+    [
+        (["9007199254740993", " +2", "-7"], [9007199254740993, 2, -7]),
+        (["1e20", "2.0", "7"], [1e20, 2.0, 7.0]),
+        (["9007199254740993", "2.5", "7"], ["9007199254740993", "2.5", "7"]),
+        (["123456789012345678901", "2", "7"], ["123456789012345678901", "2", "7"]),
+    ],
+)
+def test_whole_numbers_reach_parquet_unchanged(cli, cells, stored):
+    Path("in.csv").write_text("\n".join(["id", *cells]))
+    cli("cluster", "in.csv", "--k", "1", "-o", "out.parquet")
+    assert pq.read_table("out.parquet")["id"] == pa.chunked_array([stored])
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+def test_every_kind_of_clustered_text_is_stored_as_numbers(cluster, kind):
+    frame = pd.DataFrame({"x": ["1.5", "2", "7"]}, dtype="string")
+    table = pa.Table.from_pandas(frame)
+    pq.write_table(table.set_column(0, "x", table["x"].cast(kind)), "in.parquet")
+    cluster("in.parquet", "out.parquet")
+    assert pd.read_parquet("out.parquet")["x"].tolist() == [1.5, 2.0, 7.0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.RangeIndex(3),
+        pd.Index([0.5, 1.5, 2.5]),
+        pd.date_range("2020", periods=3),
+        pd.MultiIndex.from_tuples([("a", "x"), ("a", "y"), ("b", "x")]),
+    ],
+)
+def test_pandas_reads_the_output_whatever_its_labels_were(cluster, labels):
+    frame = pd.DataFrame(X, columns=labels, index=np.arange(50) ** 2)
+    frame.to_parquet("in.parquet")
+    cluster("in.parquet", "out.parquet")
+    expected = frame.set_axis(pq.read_schema("in.parquet").names[:3], axis=1)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("out.parquet"),
+        expected.assign(cluster=labels_of(X)),
+        check_column_type=False,
+    )
+
+
+def test_what_the_output_cannot_hold_stops_before_the_fit(cluster):
+    pq.write_table(pa.table({"x": [1, 2, 3], "raw": [b"a", b"b", b"\xff"]}), "in.parquet")
+    Path("in.csv").write_text("a,a\n1,2\n3,4\n5,9\n")
+    binary, repeated = cluster("in.parquet", "out.csv"), cluster("in.csv", "out.parquet")
+    assert "'raw' is binary" in binary.refusal
+    assert "named 'a'" in repeated.refusal
+    assert binary.out == repeated.out == ""
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_output_keeps_its_permissions(cluster, mode):
+    np.save("in.npy", X)
+    output = Path("out.npy")
+    output.touch()
+    output.chmod(mode)
+    before = output.stat().st_mode
+    assert cluster("in.npy", "out.npy").status == 0
+    assert output.stat().st_mode == before
+
+
 def test_a_pandas_index_is_kept_but_not_used(cluster):
     frame = pd.DataFrame(X, columns=list("abc"), index=np.arange(50) ** 2)
     frame.to_parquet("in.parquet")

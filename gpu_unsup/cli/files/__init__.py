@@ -4,6 +4,7 @@ Tables need pyarrow, from the `cli` extra. Going from .npy to .npy does not.
 """
 
 import os
+import shutil
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -64,6 +65,8 @@ def replacing(output: Path, *, source: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix=".gpu-unsup-", dir=target.parent) as folder:
         draft = Path(folder, output.name)
         yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 

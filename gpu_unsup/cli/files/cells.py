@@ -13,12 +13,23 @@ _LIKE_NUMBER = (
 )
 
 
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """`column` in a type that the functions here take, or None if it is not text."""
+    if column.type == pa.string_view():
+        return column.cast(pa.large_string())
+    return column if column.type in (pa.string(), pa.large_string()) else None
+
+
 def is_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return _matches(text, _MISSING).fill_null(True)
 
 
 def looks_like_number(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return _matches(text, _LIKE_NUMBER).fill_null(False)
+
+
+def is_whole(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return _matches(text, r"^[-+]?\d+$")
 
 
 def is_mostly_numbers(text: pa.ChunkedArray) -> bool:

@@ -12,6 +12,9 @@ from pyarrow import types
 from gpu_unsup.cli.files import cells
 from gpu_unsup.cli.wording import excerpt, listing
 
+# What pandas and readr call a column that had no name, once it has been read and saved again.
+_NO_NAME = r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__|\.\.\.\d+"
+
 
 def choose_features(
     table: pa.Table, options: Namespace
@@ -33,7 +36,7 @@ def choose_features(
             reason = "not chosen"
         elif options.columns:
             reason = None
-        elif not name or name in index:
+        elif name in index or _is_saved_index(name, numbers):
             reason = "an index"
         else:
             reason = _reason_to_pass_over(column, numbers)
@@ -65,8 +68,10 @@ def _ends_in_totals(features: np.ndarray) -> bool:
     return len(above) > 2 and bool(is_sum.mean() > 0.5)
 
 
-def _is_text(column: pa.ChunkedArray) -> bool:
-    return types.is_string(column.type) or types.is_large_string(column.type)
+def _is_saved_index(name: str, numbers: np.ndarray) -> bool:
+    if name in ("index", "level_0"):  # From `reset_index`, unless it is a measure of that name.
+        return np.array_equal(numbers, np.arange(len(numbers)))
+    return re.fullmatch(_NO_NAME, name) is not None
 
 
 def _is_numeric(column: pa.ChunkedArray) -> bool:
@@ -76,21 +81,21 @@ def _is_numeric(column: pa.ChunkedArray) -> bool:
 
 def _as_numbers(column: pa.ChunkedArray, decimal_comma: bool) -> np.ndarray:
     """`column` with NaN for each cell that is not a number."""
-    if _is_text(column):
-        return cells.parse_numbers(column, decimal_comma=decimal_comma).to_numpy()
+    if (text := cells.as_text(column)) is not None:
+        return cells.parse_numbers(text, decimal_comma=decimal_comma).to_numpy()
     if types.is_decimal(column.type) or types.is_boolean(column.type):
         return column.cast(pa.float64()).to_numpy()
     return column.to_numpy() if _is_numeric(column) else np.full(len(column), np.nan)
 
 
 def _reason_to_pass_over(column: pa.ChunkedArray, numbers: np.ndarray) -> str | None:
-    if not _is_text(column):
+    if (text := cells.as_text(column)) is None:
         return None if _is_numeric(column) else str(column.type)
-    if cells.is_code(column):
+    if cells.is_code(text):
         return "codes with leading zeros"
-    if np.isfinite(numbers).all() or cells.is_mostly_numbers(column):
+    if np.isfinite(numbers).all() or cells.is_mostly_numbers(text):
         return None
-    return "empty" if cells.is_missing(column).to_numpy().all() else "text"
+    return "empty" if cells.is_missing(text).to_numpy().all() else "text"
 
 
 def _check_finite(name: str, column: pa.ChunkedArray, numbers: np.ndarray) -> None:

@@ -3,6 +3,8 @@
 import csv
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpu_unsup.cli.files import cells
-from gpu_unsup.cli.wording import count, excerpt
+from gpu_unsup.cli.files.header import has_header
+from gpu_unsup.cli.wording import count, excerpt, listing
 
 # On a tie the earlier one wins: commas also occur inside numbers and prose.
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 100
+_LONGEST_ROW_MB = 16
 
 
 class _Layout(NamedTuple):
@@ -28,10 +32,10 @@ class _Layout(NamedTuple):
 
 def read_csv(options: Namespace) -> tuple[pa.Table, str, list[str]]:
     """The table, its delimiter, and notes on whatever was passed over."""
+    csv.field_size_limit(2**31 - 1)
     try:
-        layouts = [_lay_out(options, mark) for mark in options.delimiter or _DELIMITERS]
-        layout = max(layouts, key=lambda layout: layout.agreeing_rows)
-        grid = _read_grid(options, layout)
+        layout = _choose_layout(options)
+        grid, n_blank, notes = _read_grid(options, layout)
     except UnicodeError:
         raise ValueError(
             f"{options.file} is not {options.encoding.removesuffix('-sig')} text. "
@@ -39,18 +43,23 @@ def read_csv(options: Namespace) -> tuple[pa.Table, str, list[str]]:
         ) from None
     except (csv.Error, pa.ArrowInvalid) as error:
         raise ValueError(
-            f"{options.file} cannot be read as CSV ({error}). Look for a quote that never closes."
+            f"{options.file} cannot be read as CSV ({error}). "
+            f"Look for a quote that never closes, or a row of over {_LONGEST_ROW_MB} MB."
         ) from None
 
-    notes = []
     if layout.title:
         lines = count(layout.lines_above, "line")
         notes.append(f"Passed over {lines} above the header: {excerpt(layout.title)}.")
+    else:
+        n_blank += layout.lines_above
     table = _without_blank_rows(grid)
-    if table.num_rows < grid.num_rows:
-        notes.append(f"Passed over {count(grid.num_rows - table.num_rows, 'blank row')}.")
+    if n_blank := n_blank + grid.num_rows - table.num_rows:
+        notes.append(f"Passed over {count(n_blank, 'blank row')}.")
 
-    if _has_header(table) if options.header is None else options.header:
+    header = options.header
+    if header is None:
+        header = has_header(table.slice(0, _SAMPLE_ROWS), decimal_comma=options.decimal_comma)
+    if header:
         names = [column[0].as_py() for column in table.columns]
         return table.slice(1).rename_columns(names), layout.delimiter, notes
     if layout.title:  # With no header between them, it may well be a damaged row or header.
@@ -62,17 +71,43 @@ def read_csv(options: Namespace) -> tuple[pa.Table, str, list[str]]:
     return table, layout.delimiter, notes
 
 
+def _choose_layout(options: Namespace) -> _Layout:
+    top = list(islice(_lines(options, ","), _SAMPLE_ROWS))
+    marks = _DELIMITERS
+    if options.decimal_comma and '"' not in "".join(top):  # Only quotes let a comma do both jobs.
+        marks = marks.replace(",", "")
+    layouts = [_lay_out(options, mark) for mark in options.delimiter or marks]
+    layout = max(layouts, key=lambda layout: layout.agreeing_rows)
+    if layout.agreeing_rows or options.delimiter:
+        return layout
+    # Spaces come last, because they also part words and group the digits of 1 200.
+    if options.file.suffix.lower() != ".txt" and cells.is_mostly_numbers(pa.chunked_array([top])):
+        return layout
+    return max(layout, _lay_out(options, " "), key=lambda layout: layout.agreeing_rows)
+
+
+def _may_be_aligned(options: Namespace, delimiter: str) -> bool:
+    """Whether a run of spaces is one delimiter. After `--delimiter ' '` it marks empty cells."""
+    return delimiter == " " and not options.delimiter
+
+
+def _lines(options: Namespace, delimiter: str) -> Iterator[str]:
+    squeeze = _may_be_aligned(options, delimiter)
+    with options.file.open(encoding=options.encoding, newline="") as file:
+        for line in file:
+            yield " ".join(line.split()) + "\n" if squeeze and '"' not in line else line
+
+
 def _lay_out(options: Namespace, delimiter: str) -> _Layout:
     """How the top of the file looks when split at `delimiter`."""
-    with options.file.open(encoding=options.encoding, newline="") as file:
-        reader = csv.reader(file, delimiter=delimiter)
-        sample, first_line = [], 0
-        for row in reader:
-            if "".join(row).strip():
-                sample.append((first_line, row))
-            first_line = reader.line_num
-            if len(sample) == _SAMPLE_ROWS:
-                break
+    reader = csv.reader(_lines(options, delimiter), delimiter=delimiter)
+    sample, first_line = [], 0
+    for row in reader:
+        if "".join(row).strip():
+            sample.append((first_line, row))
+        first_line = reader.line_num
+        if len(sample) == _SAMPLE_ROWS:
+            break
     if not sample:
         raise ValueError(f"{options.file} is empty.")
 
@@ -85,41 +120,72 @@ def _lay_out(options: Namespace, delimiter: str) -> _Layout:
     return _Layout(delimiter, width, agreeing if width > 1 else 0, sample[top][0], title)
 
 
-def _read_grid(options: Namespace, layout: _Layout) -> pa.Table:
-    """Every cell from the header down."""
-    ragged = []
+def _read_grid(options: Namespace, layout: _Layout) -> tuple[pa.Table, int, list[str]]:
+    """Every cell from the header down, the number of blank rows left out, and notes."""
+    ragged: list[pyarrow.csv.InvalidRow] = []
+    blank: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.replace(layout.delimiter, "").strip():
-            ragged.append(row)
+        (ragged if row.text.replace(layout.delimiter, "").strip() else blank).append(row)
         return "skip"
 
+    if _may_be_aligned(options, layout.delimiter):
+        squeezed = b"".join(line.encode() for line in _lines(options, layout.delimiter))
+        file, encoding = pa.BufferReader(squeezed), "utf-8"
+    else:
+        file, encoding = pa.OSFile(str(options.file)), options.encoding
     names = [f"column{number + 1}" for number in range(layout.width)]
-    with pa.OSFile(str(options.file)) as file:
+    with file:
         grid = pyarrow.csv.read_csv(
             file,
             pyarrow.csv.ReadOptions(
                 use_threads=False,  # Keeps `ragged` in the file's order.
-                block_size=2**24,
+                block_size=_LONGEST_ROW_MB * 2**20,
                 skip_rows=layout.lines_above,
                 column_names=names,
-                encoding=options.encoding,
+                encoding=encoding,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=set_aside
+                delimiter=layout.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
+    notes = _check_quotes(options, layout) if ragged or _has_line_breaks(grid) else []
     if ragged:
         raise ValueError(
             f"Row {excerpt(ragged[0].text)} has {count(ragged[0].actual_columns, 'field')}, where "
             f"the table has {layout.width}. Mend or delete it, or pass --delimiter."
         )
-    # pyarrow lets an open quote in the last column swallow the rest of the file.
-    first, *swallowed = grid.columns[-1][-1].as_py().strip().splitlines() or [""]
-    if swallowed and swallowed[-1].count(layout.delimiter) >= layout.width - 1:
-        raise ValueError(f"The quote before {excerpt(first)} never closes. Close or delete it.")
-    return grid
+    return grid, len(blank), notes
+
+
+def _has_line_breaks(grid: pa.Table) -> bool:
+    # Searching each chunk's bytes at once is far faster than searching its cells.
+    texts = (chunk.buffers()[2].to_pybytes() for column in grid.columns for chunk in column.chunks)
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _check_quotes(options: Namespace, layout: _Layout) -> list[str]:
+    """Read the file again strictly, since pyarrow lets a stray quote swallow the rows below it."""
+    lines = islice(_lines(options, layout.delimiter), layout.lines_above, None)
+    reader = csv.reader(lines, delimiter=layout.delimiter, strict=True)
+    start, spans = layout.lines_above + 1, []
+    try:
+        for _ in reader:
+            end = layout.lines_above + reader.line_num
+            if end > start:
+                spans.append(f"{start}-{end}")
+            start = end + 1
+    except csv.Error:
+        raise ValueError(
+            f"A quote in the row at line {start} does not close at the end of a cell. "
+            "Close or delete it."
+        ) from None
+    # Two stray quotes can pair up into valid CSV, which only the user can tell.
+    return [f"Quotes join these lines into one row: {listing(spans)}."] if spans else []
 
 
 def _without_blank_rows(grid: pa.Table) -> pa.Table:
@@ -128,30 +194,6 @@ def _without_blank_rows(grid: pa.Table) -> pa.Table:
         filled |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
         if filled.all():
             return grid
+    if grid.num_columns == 1:  # Here a blank above the last value is a missing value.
+        filled = np.logical_or.accumulate(filled[::-1])[::-1]
     return grid.filter(filled)
-
-
-def _has_header(grid: pa.Table) -> bool:
-    """Whether the first row names the columns, judged by what tops the numeric ones."""
-    sample = grid.slice(0, _SAMPLE_ROWS).columns
-    numeric = [column for column in sample if cells.is_mostly_numbers(column[1:])]
-    tops = pa.chunked_array([[column[0].as_py() for column in numeric]], pa.string())
-    tops = tops.filter(pc.invert(cells.is_missing(tops)))
-    are_numbers = cells.looks_like_number(tops).to_numpy()
-    if not are_numbers.any():
-        return len(tops) > 0 or not numeric
-    if are_numbers.all() and not _counts_up(tops.to_pylist()):
-        return False
-    first_row = ", ".join(column[0].as_py() for column in sample)
-    raise ValueError(
-        f"The first row, {excerpt(first_row)}, could be names or data. "
-        "Pass --header or --no-header."
-    )
-
-
-def _counts_up(texts: list[str]) -> bool:
-    """Whether these are whole numbers that rise in even steps, as years and positions do."""
-    if not all(text.strip().isdecimal() for text in texts):
-        return False
-    steps = set(np.diff([int(text) for text in texts]))
-    return len(steps) == 1 and steps.pop() > 0

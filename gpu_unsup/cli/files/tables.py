@@ -1,21 +1,22 @@
 """CSV and Parquet files, as Arrow tables."""
 
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gpu_unsup.cli.files.columns import choose_features
 from gpu_unsup.cli.files.csv_reader import read_csv
 from gpu_unsup.cli.files.csv_writer import write_csv
+from gpu_unsup.cli.files.parquet import read_parquet, write_parquet
 from gpu_unsup.cli.files.rows import Rows
 
 
 def read_rows(options: Namespace) -> Rows:
     if _is_parquet(options.file):
-        table, delimiter, notes = _read_parquet(options.file), ",", list[str]()
+        table, delimiter, notes = read_parquet(options.file), ",", list[str]()
     else:
         table, delimiter, notes = read_csv(options)
     if table.num_rows == 0:
@@ -33,11 +34,19 @@ def check_writable(path: Path, rows: Rows, column: str) -> None:
             f"and keep old labels out of the fit with --exclude {column}."
         )
     if _is_parquet(path):
+        [(name, uses)] = Counter(rows.table.column_names).most_common(1)
+        if uses > 1:
+            raise ValueError(
+                f"{uses} columns are named {name!r}, and Parquet readers need distinct names. "
+                "Rename them, or write .csv."
+            )
         return
-    for field in rows.table.schema:
+    for position in sorted(set(range(rows.table.num_columns)) - set(rows.used)):
         try:
-            pa.nulls(0, field.type).cast(pa.string())
-        except pa.ArrowNotImplementedError:
+            # The values matter too: bytes are text only if they are UTF-8.
+            rows.table.column(position).cast(pa.large_string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            field = rows.table.field(position)
             raise ValueError(
                 f"Column {field.name!r} is {field.type}, which CSV cannot hold. Write .parquet."
             ) from None
@@ -49,30 +58,13 @@ def write_labels(path: Path, rows: Rows, column: str, labels: np.ndarray) -> lis
     else:
         table = rows.table.append_column(column, pa.array(labels))
     if _is_parquet(path):
-        with pa.OSFile(str(path), "w") as file:
-            pq.write_table(_with_parsed_features(table, rows), file)
+        write_parquet(path, table, rows)
         return []
     if path.suffix.lower() == ".tsv":
         return write_csv(path, table, "\t", numeric=rows.used)
-    return write_csv(path, table, rows.delimiter.replace("\t", ","), numeric=rows.used)
+    delimiter = "," if rows.delimiter.isspace() else rows.delimiter
+    return write_csv(path, table, delimiter, numeric=rows.used)
 
 
 def _is_parquet(path: Path) -> bool:
     return path.suffix.lower() == ".parquet"
-
-
-def _read_parquet(path: Path) -> pa.Table:
-    with pa.OSFile(str(path)) as file:  # Given a name, pyarrow might take it for a URL.
-        try:
-            return pq.ParquetFile(file).read()
-        except pa.ArrowException as error:
-            raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
-
-
-def _with_parsed_features(table: pa.Table, rows: Rows) -> pa.Table:
-    """`table` with numbers in place of the text that they were read from."""
-    for feature, position in enumerate(rows.used):
-        if table.field(position).type == pa.string():
-            numbers = pa.array(rows.features[:, feature])
-            table = table.set_column(position, table.field(position).name, numbers)
-    return table
