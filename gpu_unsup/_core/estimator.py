@@ -14,11 +14,12 @@ from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.parameters import Rules, check_parameters
 
 
-def unrounded(kept: np.ndarray | None, reported: np.ndarray) -> np.ndarray:
-    """The float64 array that was `kept` behind a fitted attribute, unless that has been edited."""
-    if kept is not None and np.array_equal(kept.astype(reported.dtype, copy=False), reported):
-        return kept
-    return np.array(reported, np.float64)
+def is_rounding_of(kept: np.ndarray, reported: np.ndarray) -> bool:
+    """Whether a fitted attribute still shows the float64 array that was `kept` behind it."""
+    if reported is kept or reported.dtype.kind != "f":
+        return reported is kept
+    with np.errstate(over="ignore"):
+        return np.array_equal(kept.astype(reported.dtype, copy=False), reported)
 
 
 class Estimator(BaseEstimator):

@@ -3,6 +3,7 @@
 import numbers
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as narwhals
 import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
@@ -10,6 +11,7 @@ from sklearn.utils import check_array
 from gpu_unsup._core import cuda
 from gpu_unsup._core.device import CPU, Device
 from gpu_unsup._core.matrix import Csr, Matrix
+from gpu_unsup._core.non_numbers import first_non_number
 from gpu_unsup._core.output import NUMPY, Recipient, recipient_for
 
 _FLOATS = (np.float64, np.float32)  # Other dtypes become the first, as in scikit-learn.
@@ -41,6 +43,10 @@ def take_in(X: Any, name: str = "X") -> Table:
         return Table(_plain(X), CPU, NUMPY)
     if scipy.sparse.issparse(X):
         return Table(_host_csr(X), CPU, NUMPY)
+    if hasattr(X, "sparse") and hasattr(X.sparse, "to_coo"):  # A pandas frame of sparse columns.
+        if all(dtype.fill_value == 0 for dtype in X.dtypes):
+            return Table(_host_csr(X.sparse.to_coo()), CPU, NUMPY)
+        X = X.sparse.to_dense()
     if on_gpu := cuda.sparse_gpu_matrix(X):
         return Table(*on_gpu, recipient_for(on_gpu[0].data))
     if gpu := cuda.gpu_holding(X):
@@ -49,12 +55,9 @@ def take_in(X: Any, name: str = "X") -> Table:
 
 
 def take_in_small(X: Any, name: str) -> np.ndarray:
-    """A matrix such as a set of centres, finite, dense and float64, on the host. It may be `X`."""
+    """A matrix such as a set of centres, dense and float64, on the host. It may be `X` itself."""
     values, device, _ = take_in(X.toarray() if hasattr(X, "toarray") else X, name)
-    host = device.read(values)
-    if not np.isfinite(host).all():
-        raise ValueError(f"{name} contains NaN or infinity. Every value must be a finite number.")
-    return host.astype(np.float64, copy=False)
+    return device.read(values).astype(np.float64, copy=False)
 
 
 def take_in_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -140,10 +143,13 @@ def _host_csr(X: Any) -> Csr:
 def _host_dense(X: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked (missing) values. Drop those rows or impute them.")
+    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
+    is_frame = isinstance(frame, narwhals.DataFrame)
+    is_single = is_frame and set(frame.schema.dtypes()) == {narwhals.Float32}
     try:
         values = check_array(
             X,
-            dtype=_FLOATS,
+            dtype=np.float32 if is_single else _FLOATS,
             order="C",
             ensure_all_finite=False,
             ensure_2d=False,
@@ -152,32 +158,8 @@ def _host_dense(X: Any, name: str) -> np.ndarray:
             ensure_min_features=0,
         )
     except (TypeError, ValueError) as error:
-        if message := _first_non_number(X, name):
+        if message := first_non_number(frame, name):
             raise ValueError(message) from error
         raise
     _check_shape(values.shape, name)
     return values
-
-
-def _first_non_number(X: Any, name: str) -> str | None:
-    """Name the text or missing value that stopped a conversion, if that is what did."""
-    is_frame = hasattr(X, "columns")
-    table: Any = X if is_frame or isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
-    if len(table.shape) != 2:
-        return None
-    for position in range(table.shape[1]):
-        column = np.asarray(getattr(table, "iloc", table)[:, position])
-        for row, value in enumerate(column if column.dtype.kind in "OSUT" else ()):
-            try:
-                float(value)
-            except (TypeError, ValueError):
-                where = f"row {row}, column {table.columns[position] if is_frame else position!r}"
-                if isinstance(value, str | bytes):
-                    return (
-                        f"{name} has text in {where}: could not convert string to float: "
-                        f"{str(value)[:40]!r}. Drop that column or encode it as numbers."
-                    )
-                if value is None or str(value) in ("<NA>", "NaT"):
-                    return f"{name} has a missing value in {where}. Drop that row or impute it."
-                return None
-    return None

@@ -103,7 +103,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         check_enough_rows(table.shape[0], self.n_clusters)
         weights = take_in_weights(sample_weight, table.shape[0])
         given = self._checked_start(self.init, table) if self._has_given_start() else None
-        work = passes * self.n_clusters
+        work = passes * int(self.n_clusters)
         with placed(
             table, self.device, operations_per_value=work, weights=weights, centers=given
         ) as rows:

@@ -97,7 +97,7 @@ class KMeans(BaseKMeans):
         with self._fitting(X) as table:
             n_starts = self._count_starts(default=10)
             random_state = check_random_state(self.random_state)
-            passes = n_starts * min(self.max_iter, _USUAL_ITERATIONS)
+            passes = n_starts * min(int(self.max_iter), _USUAL_ITERATIONS)
             with self._starting(table, sample_weight, passes=passes) as (rows, given):
                 tol = absolute_tolerance(rows, self.tol)
                 runs = (

@@ -60,10 +60,11 @@ def kmeans_plusplus(
             f"of n_samples {n_rows}."
         )
     weights = take_in_weights(sample_weight, n_rows)
-    work = n_clusters * (n_local_trials or _USUAL_TRIALS)
+    n_trials = None if n_local_trials is None else int(n_local_trials)
+    work = int(n_clusters) * (n_trials or _USUAL_TRIALS)
     with placed(table, device, operations_per_value=work, weights=weights) as rows:
         seeds = greedy_kmeans_plusplus(
-            rows, int(n_clusters), check_random_state(random_state), n_trials=n_local_trials
+            rows, int(n_clusters), check_random_state(random_state), n_trials=n_trials
         )
         deliver = table.recipient.deliver
         centers = deliver(rows_as_centers(rows, seeds), rows.device, table.dtype)

@@ -22,8 +22,8 @@ from gpu_unsup._algorithms.kmeans.objective import (
 )
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.estimator import unrounded
-from gpu_unsup._core.intake import Table, to_host
+from gpu_unsup._core.estimator import is_rounding_of
+from gpu_unsup._core.intake import Table, take_in_small, to_host
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
 from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows
@@ -125,7 +125,7 @@ class MiniBatchKMeans(BaseKMeans):
                     rows,
                     start,
                     options,
-                    max_steps=self.max_iter * n_rows // options.batch_size,
+                    max_steps=int(self.max_iter) * n_rows // options.batch_size,
                     tol=absolute_tolerance(rows, self.tol),
                     patience=self.max_no_improvement,
                     verbose=bool(self.verbose),
@@ -161,10 +161,10 @@ class MiniBatchKMeans(BaseKMeans):
         return self
 
     def _options(self, n_rows: int, random_state: np.random.RandomState) -> StepOptions:
-        return StepOptions(min(self.batch_size, n_rows), self.reassignment_ratio, random_state)
+        return StepOptions(min(int(self.batch_size), n_rows), self.reassignment_ratio, random_state)
 
     def _init_size(self, n_rows: int, options: StepOptions) -> int:
-        size = 3 * options.batch_size if self.init_size is None else self.init_size
+        size = 3 * options.batch_size if self.init_size is None else int(self.init_size)
         if size < self.n_clusters:
             if self.init_size is not None:
                 warnings.warn(
@@ -173,7 +173,7 @@ class MiniBatchKMeans(BaseKMeans):
                     RuntimeWarning,
                     stacklevel=3,
                 )
-            size = 3 * self.n_clusters
+            size = 3 * int(self.n_clusters)
         return min(size, n_rows)
 
     def _sampled_start(
@@ -199,8 +199,11 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _resumed_state(self) -> MiniBatchState:
         # In float32, late steps would be too small to register.
-        reported = np.asarray(to_host(self.cluster_centers_))
-        return self._state._replace(centers=unrounded(self._state.centers, reported))
+        if is_rounding_of(self._state.centers, np.asarray(to_host(self.cluster_centers_))):
+            return self._state
+        return self._state._replace(
+            centers=take_in_small(self.cluster_centers_, "cluster_centers_")
+        )
 
     def _step(self, table: Table, rows: Rows, state: MiniBatchState, options: StepOptions) -> None:
         state = minibatch_step(rows, label_rows(rows, state.centers), state, options)

@@ -14,7 +14,9 @@ class CsrDistances(Protocol):
     """Squared distances from CSR rows to dense centres, in float64 and right to 1e-10.
 
     They come from the expanded square. A pair in which that has `CANCELLED` is done again by
-    direct differences, so a row that equals a centre is at exactly 0 from it.
+    direct differences on the row's own columns. The centre's squares on the others are its norm
+    less those on the row's, both summed to twice float64's digits, so no pair costs d operations.
+    A row that equals a centre is at exactly 0 from it.
     """
 
     def meet(self, centers: Array) -> None:

@@ -79,11 +79,13 @@ def mixture_passes(rows: Rows, k: int, structure: Structure, *, precise: bool) -
     return bodies_for(rows.device).MixturePasses(rows, k, structure, precise)
 
 
-def precision_factors(covariances: Array, device: Device) -> Array:
+def precision_factors(covariances: Array, device: Device, *, regularised: bool = False) -> Array:
     """For symmetric float64 matrices of shape (m, d, d), upper triangular U with `U @ U.T` their
     inverse, a positive diagonal and exact zeros below it.
 
-    A matrix with a Cholesky pivot that is not above `4 * d * eps` of its own diagonal entry is
-    singular to rounding. Its factor is all zeros, and the other matrices are unaffected.
+    A matrix with a Cholesky pivot that is not above `4 * d * eps` of its own diagonal entry may be
+    singular to rounding. Its factor is all zeros, and the other matrices are unaffected. Matrices
+    that are `regularised` are known not to be singular, so for them one `eps` is enough.
     """
-    return bodies_for(device).precision_factors(covariances, device)
+    least_pivot = 2.0**-52 * (1 if regularised else 4 * covariances.shape[1])
+    return bodies_for(device).precision_factors(covariances, least_pivot, device)

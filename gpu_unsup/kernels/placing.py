@@ -53,7 +53,10 @@ def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
     """Rows fit to meet `centers`: as float64 if float32 could not hold their squares."""
     magnitude = rows.magnitude
     if centers is not None:
-        magnitude = max(magnitude, largest_magnitude(centers, CPU))
+        reach = largest_magnitude(centers, CPU)
+        if not math.isfinite(reach):
+            raise ValueError("The centres (init or cluster_centers_) contain NaN or infinity.")
+        magnitude = max(magnitude, reach)
     if magnitude and not FLOAT64_RANGE[0] <= magnitude <= FLOAT64_RANGE[1]:
         raise ValueError(
             f"The largest absolute value in the data or centres is {magnitude:.3g}; it must lie "

@@ -40,10 +40,13 @@ class SeedSearch:
 
     def sample(self, fractions: Array) -> Array:
         xp = self._xp
-        running = xp.cumulative_sum(self._weighted(self._closest, 0, self._rows.shape[0]))
-        # A fraction of exactly 0 would land on a leading row that costs nothing.
-        targets = xp.where(fractions > 0, fractions, fractions + 2.0**-60) * running[-1]
-        return xp.astype(xp.searchsorted(running, targets), xp.int64)
+        costs = self._weighted(self._closest, 0, self._rows.shape[0])
+        total = xp.sum(costs)
+        # In integers, because CuPy's running sum of floats varies from run to run.
+        shares = costs / xp.where(total > 0, total, 1.0) * 2.0**62
+        running = xp.cumulative_sum(xp.astype(shares, xp.int64))
+        targets = xp.astype(fractions * xp.astype(running[-1], xp.float64), xp.int64) + 1
+        return xp.astype(xp.searchsorted(running, xp.minimum(targets, running[-1])), xp.int64)
 
     def gains(self, candidates: Array) -> Array:
         xp = self._xp

@@ -24,16 +24,16 @@ from gpu_unsup._algorithms.mixture.starts import GivenStart, starting_mixture
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import CPU, Array
-from gpu_unsup._core.estimator import Estimator, unrounded
+from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in_weights
 from gpu_unsup._core.output import recipient_for
 from gpu_unsup.kernels.mixture import Output, mixture_passes
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.mixture import _shapes
+from gpu_unsup.mixture._attributes import NAMES, Attributes
 
 _USUAL_ITERATIONS = 30  # Only for judging whether a GPU repays the copy.
-_ATTRIBUTES = ("weights_", "means_", "covariances_", "precisions_cholesky_")  # As in `Mixture`.
 
 
 class GaussianMixture(DensityMixin, Estimator):
@@ -153,12 +153,14 @@ class GaussianMixture(DensityMixin, Estimator):
                     f"{k}, n_samples = {n}. Ask for fewer components, or give more rows."
                 )
             weights = take_in_weights(sample_weight, n)
+            if weights is not None and weights.min() == weights.max():
+                weights = None  # So that they also draw the same start as no weights.
             inits = self.weights_init, self.means_init, self.precisions_init
             given = _shapes.given_start(*inits, self.covariance_type, k, d)
             if resumes:
-                given = GivenStart(*self._current_mixture(k)[0])
+                given = GivenStart(*Attributes(self, k).mixture())
             n_runs = 1 if resumes or all(part is not None for part in given) else self.n_init
-            passes = n_runs * min(self.max_iter + 1, _USUAL_ITERATIONS)
+            passes = int(n_runs) * min(int(self.max_iter) + 1, _USUAL_ITERATIONS)
             with self._placed(table, passes, weights, given.means) as rows:
                 before = self.lower_bound_ if resumes else -math.inf
                 self._store(table, rows, self._best_run(rows, given, n_runs, before))
@@ -209,18 +211,19 @@ class GaussianMixture(DensityMixin, Estimator):
         check_is_fitted(self)
         allow.check_parameters("sample", locals(), {"n_samples": (allow.integer(1),)})
         with single_threaded_blas():
-            mixture, random_state = (
-                self._current_mixture()[0],
-                check_random_state(self.random_state),
-            )
-            X, components = draw_samples(mixture, n_samples, random_state)
-        recipient, is_single = recipient_for(self.means_), "float32" in str(self.means_.dtype)
+            given, random_state = Attributes(self), check_random_state(self.random_state)
+            parameters = given.weights, given.means, given.covariances()
+            X, components = draw_samples(*parameters, n_samples, random_state)
+        recipient, is_single = (
+            recipient_for(self.means_),
+            "float32" in str(getattr(self.means_, "dtype", "")),
+        )
         X = X.astype(np.float32) if is_single else X
         return recipient.deliver(X, CPU), recipient.deliver(components, CPU)
 
     @property
     def n_parameters_(self) -> int:
-        k, d = self.means_.shape
+        k, d = np.shape(self.means_)
         per_matrix = {"diag": d, "spherical": 1}.get(self.covariance_type, d * (d + 1) // 2)
         return k - 1 + k * d + per_matrix * (1 if self.covariance_type == "tied" else k)
 
@@ -250,32 +253,22 @@ class GaussianMixture(DensityMixin, Estimator):
         precisions = factors * factors if factors.ndim == 2 else factors @ factors.mT
         matrices = mixture.covariances, factors, precisions
         arrays = *mixture[:2], *(_shapes.to_public(m, self.covariance_type) for m in matrices)
-        for name, array in zip((*_ATTRIBUTES, "precisions_"), arrays, strict=True):
+        for name, array in zip((*NAMES, "precisions_"), arrays, strict=True):
             setattr(self, name, table.recipient.deliver(array, device, table.dtype))
         # Float32 cannot hold the parameters of a narrow or distant component well enough to use.
-        self._unrounded = dict(zip(_ATTRIBUTES, map(device.read, arrays[:4]), strict=True))
+        self._unrounded = {
+            name: np.array(device.read(a)) for name, a in zip(NAMES, arrays[:4], strict=True)
+        }
         self._float32_limit = float(device.read(float32_limit(mixture, device))[0])
         self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
         self.lower_bounds_ = run.lower_bounds
         self.lower_bound_ = run.lower_bounds[-1] if run.lower_bounds else -math.inf
         self.device_ = device.name
 
-    def _current_mixture(self, k: int | None = None) -> tuple[Mixture, float]:
-        """The parameters on the host, edits to the attributes included, and their float32 limit."""
-        k, d = k or np.shape(self.means_)[0], np.shape(self.means_)[1]
-        matrix = _shapes.public_shape(self.covariance_type, k, d)
-        kept, arrays, is_edited = getattr(self, "_unrounded", {}), [], False
-        for name, shape in zip(_ATTRIBUTES, [(k,), (k, d), matrix, matrix], strict=True):
-            reported = _shapes.host_parameter(getattr(self, name), name, shape)
-            arrays.append(unrounded(kept.get(name), reported))
-            is_edited |= arrays[-1] is not kept.get(name)
-        matrices = (_shapes.from_public(m, self.covariance_type, d) for m in arrays[2:])
-        return Mixture(*arrays[:2], *matrices), 0.0 if is_edited else self._float32_limit
-
     def _placed(
         self, table: Table, passes: int, weights: np.ndarray | None, means: np.ndarray | None
     ) -> Any:
-        d, k = table.shape[1], self.n_components
+        d, k = table.shape[1], int(self.n_components)
         per_pass = {"full": k * d / 2, "tied": k + d / 2}.get(self.covariance_type, 2 * k)
         return placed(
             table,
@@ -289,7 +282,8 @@ class GaussianMixture(DensityMixin, Estimator):
     @contextmanager
     def _evaluated(self, X: Any, output: Output) -> Iterator[tuple[Table, Rows, Array]]:
         table = self._take_in_new(X)
-        mixture, limit = self._current_mixture()
+        attributes = Attributes(self)
+        mixture, limit = attributes.mixture(), 0 if attributes.is_edited else self._float32_limit
         self._check_width(mixture.means, table, "means_")
         with self._placed(table, 1, None, mixture.means) as rows:
             gaussians = as_gaussians(Mixture(*map(rows.device.put, mixture)), rows.device)

@@ -53,7 +53,7 @@ def given_start(
         name = f"{covariance_type} precision"
         precisions = host_parameter(precisions, name, public_shape(covariance_type, k, d))
         matrices = from_public(precisions.astype(np.float64), covariance_type, d)
-        covariances, factors = _from_precisions(matrices, name)
+        covariances, factors = from_precisions(matrices, name)
     return GivenStart(weights, means, covariances, factors)
 
 
@@ -72,14 +72,14 @@ def _checked_weights(weights: np.ndarray) -> np.ndarray:
     return weights.astype(np.float64)
 
 
-def _from_precisions(precisions: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+def from_precisions(precisions: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Covariances and precision factors."""
     if precisions.ndim == 2:
         if precisions.min() <= 0:
             raise ValueError(f"{name!r} should be positive")
         return 1 / precisions, np.sqrt(precisions)
 
-    roots = precision_factors(np.ascontiguousarray(precisions), CPU)  # Of the covariances.
+    roots = precision_factors(np.ascontiguousarray(precisions), CPU, regularised=True)
     scales = np.sqrt(abs(np.linalg.diagonal(precisions)))
     slack = 1e-5 * scales[:, :, None] * scales[:, None, :]
     if not roots[:, 0, 0].all() or (abs(precisions - precisions.mT) > slack).any():

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
@@ -32,6 +33,10 @@ BAD_DATA = {
     "text in lists": (spoiled("x", object).tolist(), "text in row 7, column 1"),
     "pandas text": (FRAME.assign(c="Oslo"), "text in row 0, column 'c'.*'Oslo'"),
     "polars text": (pl.DataFrame({"a": [1.0] * 5, "b": ["Oslo"] * 5}), "text.*column 'b'"),
+    "arrow text": (pa.table({"a": [1.0] * 5, "b": ["Oslo"] * 5}), "text.*column 'b'"),
+    "dates": (FRAME.assign(b=pd.Timestamp(0)), "dates.*column 'b'.*convert"),
+    "zoned dates": (FRAME.assign(b=pd.Timestamp(0, tz="UTC")), "date.*column 'b'.*convert"),
+    "sentences": (["to be", "or not"], "text in row 0.*'to be'.*encode"),
     "complex": (X + 1j, "Complex"),
     "no rows": (X[:0], "empty.*0 sample"),
     "no columns": (X[:, :0], "empty.*0 feature"),
@@ -97,7 +102,7 @@ def test_bad_weights(weights, message):
         ({"device": "gpu"}, "'auto', 'cpu', 'cuda' or 'cuda:N'"),
         ({"init": X[:2]}, "does not match the number of clusters 3"),
         ({"init": X[:3, :2]}, "does not match the number of features"),
-        ({"init": spoiled(np.nan)[6:9]}, "init contains NaN"),
+        ({"init": spoiled(np.nan)[6:9]}, "init.*NaN"),
         ({"init": lambda X, k, random_state: X[:2]}, "does not match the number of clusters"),
     ],
 )

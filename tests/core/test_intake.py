@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpu_unsup import KMeans, MiniBatchKMeans
+from gpu_unsup import GaussianMixture, KMeans, MiniBatchKMeans
 from gpu_unsup._core.intake import take_in
 from tests.samples import blobs
 
@@ -43,6 +43,8 @@ CONTAINERS = {
     "pandas": pd.DataFrame,
     "pandas nullable": lambda X: pd.DataFrame(X).astype("Int64").astype({4: "Float64"}),
     "polars": lambda X: pl.DataFrame(X, orient="row"),
+    "pandas sparse": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+    "pandas sparse about 120": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 120)),
     "csr matrix": scipy.sparse.csr_matrix,
     "csr with repeats": unsorted_with_repeats,
     "integer csc": lambda X: scipy.sparse.csc_array(X.astype(int)),
@@ -77,6 +79,19 @@ def test_a_read_only_memory_map_is_used_in_place(backend, tmp_path):
     assert np.shares_memory(take_in(mapped).values, mapped)
     model = KMeans(4, random_state=0, device=backend.option).fit(mapped)
     assert_array_equal(model.labels_, KMeans(4, random_state=0).fit(X).labels_)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_numpy])
+def test_a_float32_frame_stays_float32(frame):
+    assert take_in(frame(X.astype(np.float32))).dtype == np.float32
+
+
+@pytest.mark.parametrize("Estimator", [KMeans, MiniBatchKMeans, GaussianMixture])
+def test_parameters_may_be_narrow_numpy_integers(Estimator):
+    rows = blobs(400)[0]
+    narrow = Estimator(np.int8(100), max_iter=np.int8(127), n_init=np.int8(2), random_state=0)
+    plain = Estimator(100, max_iter=127, n_init=2, random_state=0)
+    assert_array_equal(narrow.fit_predict(rows), plain.fit_predict(rows))
 
 
 def test_results_share_no_memory_with_the_arguments():

@@ -16,6 +16,10 @@ template <typename T> T min(T a, T b) { return b < a ? b : a; }
 template <typename T> T max(T a, T b) { return b > a ? b : a; }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline double __dmul_rn(double a, double b) {
+  const volatile double product = a * b;  // Never fused with an addition.
+  return product;
+}
 inline float sqrt(float value) { return __builtin_sqrtf(value); }
 inline double sqrt(double value) { return __builtin_sqrt(value); }
 inline float exp(float value) { return __builtin_expf(value); }

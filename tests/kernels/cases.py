@@ -93,6 +93,15 @@ def _duplicates(rng, n, d, k, dtype):
     return centers[rng.integers(0, max(1, k // 2), n)], centers
 
 
+def _large_columns(rng, n, d, k, dtype):
+    """Like text beside a year and a timestamp: the expanded square cancels in every pair."""
+    X, centers = _plain(rng, n, d, k, dtype)
+    X *= rng.random(X.shape) < 0.2
+    for points in X, centers:
+        points[:, 0], points[:, -1] = 2020 + points[:, 0], 1.7e9
+    return X, centers
+
+
 def _zeros(rng, n, d, k, dtype):
     return np.zeros((n, d)), np.zeros((k, d))
 
@@ -110,6 +119,7 @@ KINDS = {
     "beyond_float32": _scaled(1e30, 1e-30),
     "mixed_scales": _mixed_scales,
     "duplicates": _duplicates,
+    "large_columns": _large_columns,
     "zeros": _zeros,
 }
 
@@ -161,6 +171,7 @@ RECIPES = [
         for dtype in DTYPES
     ),
     *(Recipe("plain", *shape, "float32", sparse=True) for shape in [(1, 1, 1), (90, 301, 37)]),
+    Recipe("large_columns", 60, 301, 7, "float64", sparse=True),
     *(
         Recipe(kind, 60, 21, 7, "float64", sparse=True)
         for kind in ("plain", "exact_ties", "offset", "duplicates", "zeros")

@@ -37,7 +37,7 @@ def test_rows_in_a_plane_collapse_without_reg_covar(backend, covariance_type):
 
 
 @pytest.mark.parametrize("start", ["k-means++", "random_from_data"])
-def test_a_start_from_single_rows_needs_reg_covar_or_precisions(start):
+def test_a_full_start_from_single_rows_needs_reg_covar_or_precisions(start):
     model = GaussianMixture(2, init_params=start, reg_covar=0, random_state=0)
     with pytest.raises(ValueError, match="reg_covar=0"):
         model.fit(X)

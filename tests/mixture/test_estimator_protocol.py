@@ -57,12 +57,38 @@ def test_edited_parameters_are_the_ones_used(dtype):
     assert_array_equal(model.predict(X + 100), labels)
 
 
-def test_a_mixture_can_be_built_from_its_attributes():
+def test_an_edit_in_place_is_noticed_before_float32_is_trusted():
     X = blobs()[0]
-    source, model = sklearn.mixture.GaussianMixture(4, random_state=0).fit(X), GaussianMixture(4)
-    for name in "weights_", "means_", "covariances_", "precisions_cholesky_":
-        setattr(model, name, getattr(source, name))
-    assert_allclose(model.score_samples(X), source.score_samples(X))
+    model, far = GaussianMixture(4, random_state=0).fit(X), (X + 1e6).astype(np.float32)
+    expected = model.score_samples(far.astype(np.float64) - 1e6)
+    model.means_ += 1e6
+    assert_allclose(model.score_samples(far), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied"])
+def test_a_mixture_can_be_built_from_its_attributes(backend, covariance_type):
+    X, options = blobs(d=14, spread=6)[0], {"covariance_type": covariance_type, "random_state": 0}
+    source = sklearn.mixture.GaussianMixture(3, **options).fit(X)
+    scorer, sampler = (GaussianMixture(3, device=backend.option, **options) for _ in range(2))
+    for model in scorer, sampler:
+        model.weights_, model.means_ = source.weights_, source.means_
+    scorer.precisions_cholesky_ = np.linalg.cholesky(source.precisions_)  # A lower triangle.
+    sampler.covariances_ = source.covariances_
+    assert_allclose(scorer.score_samples(X), source.score_samples(X))
+    assert_allclose(sampler.sample(9)[0], source.sample(9)[0])
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+def test_a_float32_model_works_even_if_its_covariances_overflow():
+    X = blobs(dtype=np.float32)[0] * np.float32(1e22)
+    single, double = (GaussianMixture(4, random_state=0).fit(x) for x in (X, X.astype(np.float64)))
+    assert single.score(X) == pytest.approx(double.score(X))
+
+
+@pytest.mark.parametrize("start", ["kmeans", "k-means++", "random", "random_from_data"])
+def test_equal_weights_are_no_weights(start):
+    model, X = GaussianMixture(3, init_params=start, random_state=0), blobs()[0]
+    assert_array_equal(model.fit(X, sample_weight=np.full(300, 3)).means_, model.fit(X).means_)
 
 
 def test_progress_bar(capsys):

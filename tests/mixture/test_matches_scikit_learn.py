@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import sklearn.mixture
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 
 from gpu_unsup import GaussianMixture
 from tests.samples import COVARIANCE_TYPES, blobs
@@ -21,16 +21,16 @@ def both(option="cpu", **options):
     return GaussianMixture(device=option, **options), sklearn.mixture.GaussianMixture(**options)
 
 
-def assert_same_fit(ours, theirs):
+def assert_same_fit(ours, theirs, of_largest=1e-11):
     for name in PARAMETERS:
         expected = getattr(theirs, name)
         assert getattr(ours, name).shape == expected.shape
-        assert_allclose(getattr(ours, name), expected, rtol=1e-8, atol=1e-11 * abs(expected).max())
+        assert_allclose(
+            getattr(ours, name), expected, rtol=1e-8, atol=of_largest * abs(expected).max()
+        )
     assert (ours.n_iter_, ours.converged_) == (theirs.n_iter_, theirs.converged_)
     assert ours.lower_bound_ == pytest.approx(theirs.lower_bound_, rel=1e-8)
-    assert_allclose(ours.lower_bounds_[1:], theirs.lower_bounds_[1:], rtol=1e-8)
-    # scikit-learn's variance of a single row is x^2 - x^2 + reg_covar, which cancels.
-    assert_allclose(ours.lower_bounds_[:1], theirs.lower_bounds_[:1], rtol=1e-6)
+    assert_allclose(ours.lower_bounds_, theirs.lower_bounds_, rtol=1e-8)
 
 
 def test_parameters_and_defaults():
@@ -48,6 +48,31 @@ def test_fit(backend, covariance_type, start):
     ours, theirs = both(backend.option, n_components=4, n_init=2, random_state=1, **options)
     assert_array_equal(ours.fit_predict(X), theirs.fit_predict(X))
     assert_same_fit(ours, theirs)
+
+
+@types
+@pytest.mark.parametrize("start", ["kmeans", "k-means++", "random_from_data"])
+@pytest.mark.parametrize("load", [load_iris, load_digits])
+def test_fit_on_real_data(covariance_type, start, load):
+    models = both(
+        n_components=3, covariance_type=covariance_type, init_params=start, random_state=0
+    )
+    assert_same_fit(*(model.fit(load().data) for model in models), of_largest=1e-8)
+
+
+@pytest.mark.parametrize("covariance_type", ["diag", "spherical"])
+def test_a_dying_component(backend, covariance_type):
+    start = {"weights_init": [0.5, 0.5], "means_init": [[100], [111]], "max_iter": 1}
+    start["precisions_init"] = np.ones((2, 1) if covariance_type == "diag" else 2)
+    rows = np.random.default_rng(0).normal(100, 1, (300, 1))
+    models = both(backend.option, n_components=2, covariance_type=covariance_type, **start)
+    assert_same_fit(*(model.fit(rows) for model in models))
+
+
+def test_more_columns_than_rows_at_a_scale_that_barely_leaves_reg_covar():
+    rows = np.random.default_rng(0).normal(0, 3000, (100, 200))
+    ours, theirs = (model.fit(rows) for model in both(n_components=2, random_state=0))
+    assert ours.lower_bound_ == pytest.approx(theirs.lower_bound_, rel=1e-3)
 
 
 @types

@@ -38,8 +38,8 @@ def random_rows(rows: Rows, n_clusters: int, random_state: np.random.RandomState
     probabilities = _probabilities(rows)
     if (n_weighted := np.count_nonzero(probabilities)) < n_clusters:
         raise ValueError(
-            f"init='random' needs n_clusters={n_clusters} rows of non-zero sample_weight, and "
-            f"found {n_weighted}. Ask for fewer clusters, or use init='k-means++'."
+            f"A start from random rows needs {n_clusters} with non-zero sample_weight, and found "
+            f"{n_weighted}. Ask for fewer, or start with 'k-means++'."
         )
     chosen = random_state.choice(rows.shape[0], n_clusters, replace=False, p=probabilities)
     return rows.device.put(chosen.astype(np.int64))

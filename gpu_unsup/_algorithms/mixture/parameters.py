@@ -14,7 +14,7 @@ from gpu_unsup.kernels.mixture import (
 
 # scikit-learn adds this to every count, so that a component with no rows has a weight, lies at
 # the origin, and has `reg_covar` for its variance.
-_EMPTY_COUNT = 10 * 2.0**-52
+EMPTY_COUNT = 10 * 2.0**-52
 # Above this count, that would do nothing but make results depend on where the origin is.
 _NEARLY_EMPTY = 1e-4
 
@@ -75,14 +75,16 @@ def maximise(
     """
     xp, (counts, first, second) = device.xp, moments
     shifts = first / xp.where(counts > 0, counts, 1.0)[:, None]
-    divisors = xp.where(counts < _NEARLY_EMPTY, counts + _EMPTY_COUNT, counts)
+    divisors = xp.where(counts < _NEARLY_EMPTY, counts + EMPTY_COUNT, counts)
     means = (about + shifts) * (counts / divisors)[:, None]
-    weights = (counts + _EMPTY_COUNT) / xp.sum(counts + _EMPTY_COUNT)
+    weights = (counts + EMPTY_COUNT) / xp.sum(counts + EMPTY_COUNT)
 
     # A little too much is subtracted, so that a variance which is only rounding is not positive.
     first = first * (1 + 2.0**-49)
     if second.ndim == 2:
-        covariances = (second - first * shifts) / divisors[:, None] + reg_covar
+        # The count that was added lies at the origin.
+        scatter = second - first * shifts + (divisors - counts)[:, None] * means * (about + shifts)
+        covariances = scatter / divisors[:, None] + reg_covar
         if covariance_type == "spherical":
             covariances = xp.mean(covariances, axis=1, keepdims=True) + xp.zeros_like(covariances)
         alive = xp.all(covariances > 0, axis=1, keepdims=True)
@@ -96,4 +98,5 @@ def maximise(
     covariances = second - (between + xp.matrix_transpose(between)) / 2
     covariances /= divisors[:, None, None]
     covariances += reg_covar * xp.eye(means.shape[1], dtype=xp.float64, device=device.handle)
-    return Mixture(weights, means, covariances, precision_factors(covariances, device)), shifts
+    factors = precision_factors(covariances, device, regularised=reg_covar > 0)
+    return Mixture(weights, means, covariances, factors), shifts

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from gpu_unsup._algorithms.mixture.parameters import Mixture
-
 
 def draw_samples(
-    mixture: Mixture, n_samples: int, random_state: np.random.RandomState
+    weights: np.ndarray,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    n_samples: int,
+    random_state: np.random.RandomState,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows in order of their components, and those components."""
-    weights, means, covariances, _ = mixture
     counts = random_state.multinomial(n_samples, weights / weights.sum())
     components = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
     X = random_state.standard_normal((n_samples, means.shape[1]))

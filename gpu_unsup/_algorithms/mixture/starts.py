@@ -8,7 +8,7 @@ from gpu_unsup._algorithms.kmeans.lloyd import lloyd
 from gpu_unsup._algorithms.kmeans.objective import absolute_tolerance, mean_of
 from gpu_unsup._algorithms.kmeans.starts import greedy_kmeans_plusplus, random_rows
 from gpu_unsup._algorithms.mixture.em import Estimate, Fitter
-from gpu_unsup._algorithms.mixture.parameters import Mixture, maximise, structure_of
+from gpu_unsup._algorithms.mixture.parameters import EMPTY_COUNT, Mixture, maximise, structure_of
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
@@ -112,10 +112,13 @@ def _from_single_rows(fitter: Fitter, means: Array) -> Estimate:
         collapsed = not device.read(xp.any(mixture.factors != 0))
         return Estimate(mixture._replace(weights=ones / n), 0.0, 0 if collapsed else None)
 
-    if structure != "tied":
-        return with_scatter(
-            _zeros(fitter, k, d) if structure == "diag" else _zeros(fitter, k, d, d)
-        )
+    if structure == "full":
+        return with_scatter(_zeros(fitter, k, d, d))
+    if structure == "diag":
+        # scikit-learn's count leaves a trace in these variances, and a whole run follows from it.
+        count = 1 + EMPTY_COUNT
+        traces = means * means / count - (means / count) * (means / count)
+        return with_scatter(xp.where(traces > 0, traces, 0.0))
 
     # scikit-learn's tied start is the scatter of all other rows about the origin. Far from the
     # origin that is singular to rounding, and the data's own covariance serves.

@@ -158,6 +158,11 @@ def rounded_up(sq_distance: float, screen: Screen) -> float:
     return math.sqrt(sq_distance) * screen.scale * (1 + OUTWARDS) + SMALLEST_BOUND
 
 
+@helper
+def _rounded_down(sq_distance: float, screen: Screen) -> float:
+    return math.sqrt(sq_distance) * screen.scale * (1 - OUTWARDS) - SMALLEST_BOUND
+
+
 @inlined
 def settle(
     X: np.ndarray,
@@ -169,7 +174,6 @@ def settle(
 ) -> int:
     """Decide each unproven row in float64, among the groups still open. Returns their number."""
     n_groups, n_centers = bounds.shape[0] - 1, screen.centers.shape[0]
-    inwards = screen.scale * (1 - OUTWARDS)
     count = list_unproven(bounds, 0, n_groups, listed)
     for position in range(count):
         row = listed[position]
@@ -179,20 +183,22 @@ def settle(
         for group in range(n_groups):
             if bounds[group, row] > upper:
                 continue
-            bounds[group, row] = math.inf
-            first = group * screen.group_size
+            rival, first = math.inf, group * screen.group_size
             for slot in range(first, min(first + screen.group_size, n_centers)):
-                other = screen.center_in[slot]
-                if other == label:
-                    continue
+                other = item(screen.center_in, slot)
                 distance = exact_sq_distance(X, start + row, screen.centers, other)
-                if distance < nearest or (distance == nearest and other < label):
+                if distance > nearest:
+                    rival = distance if distance < rival else rival
+                    continue
+                if distance < nearest or other < label:
                     label, other, nearest, distance = other, label, distance, nearest
                     upper = rounded_up(nearest, screen)
                 home = screen.group_of[other]
-                lower = math.sqrt(distance) * inwards - SMALLEST_BOUND
-                if lower < bounds[home, row]:
-                    bounds[home, row] = lower
+                if other != label and home == group:
+                    rival = distance if distance < rival else rival
+                elif other != label:
+                    bounds[home, row] = min(bounds[home, row], _rounded_down(distance, screen))
+            bounds[group, row] = _rounded_down(rival, screen)
         labels[start + row] = label
         bounds[n_groups, row] = upper
     return count

@@ -1,6 +1,7 @@
 """The CPU body of `csr_distances`, and of `sq_distances_to_assigned` for CSR rows."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,51 +31,54 @@ _NO_LABELS, _NO_DISTANCES = np.empty(0, np.int32), np.empty((0, 0))
 class _Centers(NamedTuple):
     values: np.ndarray
     sq_norms: np.ndarray  # Padded with zeros to whole vectors.
+    sq_norm_errors: np.ndarray  # What rounding left out of them.
     n_nonzero: np.ndarray
 
 
+@helper
+def _add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
+    """Add to a sum of numbers or vectors whose `low` part collects what `high` rounds away."""
+    rounded = high + term
+    taken = rounded - high
+    return rounded, low + ((high - (rounded - taken)) + (term - taken))
+
+
 @kernel
-def _summarise(centers: _Centers, start: int, stop: int) -> None:
+def _summarise(centers: _Centers, start: int, stop: int, lanes: np.ndarray) -> None:
     values, d = centers.values, centers.values.shape[1]
     for center in range(start, stop):
-        squares = count = splat(0, values)
+        highs = lows = count = splat(0, values)
         for column in range(0, d, lanes_of(values)):
             value = load_where(values, center * d + column, first_lanes(d - column, values))
-            squares, count = fma(value, value, squares), select(value != 0, count + 1, count)
-        centers.sq_norms[center], centers.n_nonzero[center] = total(squares), total(count)
+            highs, lows = _add_exactly(highs, lows, value * value)
+            count = select(value != 0, count + 1, count)
+        store(lanes, 0, highs)
+        high, low = 0.0, total(lows)
+        for lane in range(lanes_of(values)):
+            high, low = _add_exactly(high, low, lanes[lane])
+        centers.sq_norms[center], centers.sq_norm_errors[center] = _add_exactly(high, 0.0, low)
+        centers.n_nonzero[center] = total(count)
 
 
 def _summarised(values: np.ndarray) -> _Centers:
     (k, d), lanes = values.shape, lanes_for(np.float64)
-    centers = _Centers(frozen(values), np.zeros(padded_to(k, lanes)), np.empty(k))
-    for_each(lambda start, stop: _summarise(centers, start, stop), split_rows(k, d))
+    centers = _Centers(frozen(values), *np.zeros((3, padded_to(k, lanes))))
+    for_each(lambda *span: _summarise(centers, *span, np.empty(lanes)), split_rows(k, d))
     return centers
 
 
 @helper
 def _direct(matrix: Csr, row: int, centers: _Centers, center: int) -> float:
     """Direct differences on the row's own columns, plus the centre's squares on the others."""
-    values, first, stop = centers.values[center], matrix.indptr[row], matrix.indptr[row + 1]
-    gaps = covered = n_covered = 0.0
-    for entry in range(first, stop):
+    values = centers.values[center]
+    gaps = high = low = n_covered = 0.0
+    for entry in range(matrix.indptr[row], matrix.indptr[row + 1]):
         value = item(values, item(matrix.indices, entry))
         gap = item(matrix.data, entry) - value
-        gaps, covered, n_covered = (
-            gaps + gap * gap,
-            covered + value * value,
-            n_covered + (value != 0),
-        )
-    if n_covered == centers.n_nonzero[center]:
-        return gaps
-    distance = gaps + (centers.sq_norms[center] - covered)
-    if distance >= CANCELLED * covered:
-        return distance
-    for column in range(values.shape[0]):
-        if first < stop and item(matrix.indices, first) == column:
-            first += 1
-        else:
-            gaps += item(values, column) * item(values, column)
-    return gaps
+        gaps, n_covered = gaps + gap * gap, n_covered + (value != 0)
+        high, low = _add_exactly(high, low, value * value)
+    others = (centers.sq_norms[center] - high) + (centers.sq_norm_errors[center] - low)
+    return gaps if n_covered == centers.n_nonzero[center] or others < 0 else gaps + others
 
 
 @kernel
@@ -143,24 +147,33 @@ def _measure(
     """Write `labels`, or if that is empty, `distances` from `first_row` on."""
     k = centers.values.shape[0]
     for row in range(start, stop):
-        doubtful = CANCELLED * _expand(matrix, row, lines, table, centers, scratch)
-        n_doubtful = 0
+        sq_norm = _expand(matrix, row, lines, table, centers, scratch)
+        doubtful = CANCELLED * sq_norm
+        if labels.shape[0] == 0:
+            for center in range(k):
+                distance = item(scratch, center)
+                if distance < doubtful:
+                    distance = _direct(matrix, row, centers, center)
+                distances[center, row - first_row] = distance
+            continue
+
+        label, least, second = 0, math.inf, math.inf
         for center in range(k):
-            n_doubtful += item(scratch, center) < doubtful
-        # A lone doubtful distance is the smallest, whatever its last digits.
-        if n_doubtful > (1 if labels.shape[0] else 0):
+            distance = item(scratch, center)
+            second = min(second, max(least, distance))
+            if distance < least:
+                label, least = center, distance
+        # Only centres within the expansion's rounding of the best can overtake it.
+        n_values = matrix.indptr[row + 1] - matrix.indptr[row]
+        doubtful = min(doubtful, least + (4 * n_values + 16) * 2.0**-52 * sq_norm)
+        if second < doubtful:
+            least = math.inf
             for center in range(k):
                 if item(scratch, center) < doubtful:
-                    scratch[center] = _direct(matrix, row, centers, center)
-        if labels.shape[0]:
-            label, least = 0, item(scratch, 0)
-            for center in range(1, k):
-                if item(scratch, center) < least:
-                    label, least = center, item(scratch, center)
-            labels[row] = label
-        else:
-            for center in range(k):
-                distances[center, row - first_row] = item(scratch, center)
+                    distance = _direct(matrix, row, centers, center)
+                    if distance < least:
+                        label, least = center, distance
+        labels[row] = label
 
 
 class CsrDistances:

@@ -75,13 +75,13 @@ def _factor(
                     upper[i, j] = factors[matrix, i, j] = value
 
 
-def precision_factors(covariances: np.ndarray, device: Device) -> np.ndarray:
+def precision_factors(covariances: np.ndarray, least_pivot: float, device: Device) -> np.ndarray:
     covariances, (m, d, _) = frozen(covariances), covariances.shape
     height, n_vectors = padded_to(d, _ROWS), -(-d // lanes_for(np.float64))
     scratch = per_thread(
         lambda: new_panels(2 * height, n_vectors, np.float64).reshape(2, height, -1)
     )
-    factors, least_pivot = np.zeros((m, d, d)), 4 * d * np.finfo(np.float64).eps
+    factors = np.zeros((m, d, d))
     for_each(
         lambda start, stop: _factor(covariances, start, stop, least_pivot, scratch(), factors),
         split_rows(m, d * d * (10 + d / 16)),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import row_blocks, working_memory
 from gpu_unsup.kernels.cpu import densities, moments
 from gpu_unsup.kernels.cpu.compiling import frozen
@@ -12,6 +13,7 @@ from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors, padded_to
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows, threads_for
 from gpu_unsup.kernels.mixture import Gaussians, Moments, Output, Structure
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.tied import tied_second
 
 _BATCH_BYTES = 2**23
 _MOST_SHARDS = 16
@@ -63,7 +65,7 @@ class MixturePasses:
             logs = self._batch.log_densities[: len(X)]
             log_likelihood += (logs if weights is None else logs * weights[span]).sum()
             self._add(span, X, about, sums)
-        return self._merged(sums), log_likelihood
+        return self._merged(sums, about), log_likelihood
 
     def weigh(self, start: int, responsibilities: np.ndarray, about: np.ndarray) -> Moments:
         sums = self._new_sums()
@@ -72,7 +74,7 @@ class MixturePasses:
             pairs, panels, lanes = self._cleared_pairs(len(X))
             pairs[panels, : self._k, lanes] = shares
             self._add(span, X, about, sums)
-        return self._merged(sums)
+        return self._merged(sums, about)
 
     def weigh_labels(self, labels: np.ndarray, about: np.ndarray) -> Moments:
         sums = self._new_sums()
@@ -80,7 +82,7 @@ class MixturePasses:
             pairs, panels, lanes = self._cleared_pairs(len(X))
             pairs[panels, labels[span], lanes] = 1
             self._add(span, X, about, sums)
-        return self._merged(sums)
+        return self._merged(sums, about)
 
     def evaluate(self, gaussians: Gaussians, output: Output) -> np.ndarray:
         n, k, batch = self._rows.shape[0], self._k, self._batch
@@ -122,7 +124,13 @@ class MixturePasses:
         return pairs, panels, lanes
 
     def _new_sums(self) -> moments.Sums:
-        shapes = (self._k,), (self._k, self._second_shape[2]), self._second_shape
+        k, width = self._k, self._second_shape[2]
+        shapes = (
+            (k,),
+            (k, width),
+            self._second_shape,
+            (k if self._structure == "tied" else 0, width),
+        )
         return moments.Sums(*(np.zeros((self._n_shards, *shape)) for shape in shapes))
 
     def _add(self, span: slice, X: np.ndarray, about: np.ndarray, sums: moments.Sums) -> None:
@@ -130,22 +138,25 @@ class MixturePasses:
             self._batch.scale[: len(X)] *= self._rows.weights[span]
         about = frozen(about.astype(self._dtype, copy=False))
 
+        is_tied = self._structure == "tied"
+        kernel = moments.add_tied_moments if is_tied else moments.add_moments
+
         def add(shard: int, *ranges: int) -> None:
             own = moments.Sums(*(array[shard] for array in sums))
-            moments.add_moments(X, *ranges, about, self._batch, own, self._m_scratch())
+            kernel(X, *ranges, about, self._batch, own, self._m_scratch())
 
-        shards = row_blocks(len(X), padded_to(-(-len(X) // self._n_shards), CHUNK))
-        n_threads = threads_for(len(X) * self._row_cycles / 4)
-        # Tied components share their sums, so they cannot be divided.
-        parts = (
-            1 if self._structure == "tied" or n_threads == 1 else -(-4 * n_threads // len(shards))
-        )
-        groups = row_blocks(self._k, -(-self._k // parts))
-        for_each(add, [(s, *rows, *group) for s, rows in enumerate(shards) for group in groups])
+        shards = row_blocks(len(X), padded_to(len(X) / self._n_shards, CHUNK))
+        tasks: list[tuple[int, ...]] = [(shard, *rows) for shard, rows in enumerate(shards)]
+        if not is_tied:  # Tied components share their sums, so they cannot be divided.
+            n_threads = threads_for(len(X) * self._row_cycles / 4)
+            parts = 1 if n_threads == 1 else -(-4 * n_threads // len(shards))
+            groups = row_blocks(self._k, -(-self._k // parts))
+            tasks = [(*task, *group) for task in tasks for group in groups]
+        for_each(add, tasks)
 
-    def _merged(self, sums: moments.Sums) -> Moments:
+    def _merged(self, sums: moments.Sums, about: np.ndarray) -> Moments:
         d = self._rows.shape[1]
-        counts, first, second = (
+        counts, first, second, drifts = (
             array.sum(axis=0) if len(array) > 1 else array[0] for array in sums
         )
         if self._structure == "diag":
@@ -153,4 +164,7 @@ class MixturePasses:
         else:
             second = second[:, :d, :d]
             second = np.where(np.tri(d, dtype=bool), second, second.mT)
+        if self._structure == "tied":
+            with single_threaded_blas():
+                second = tied_second(second, drifts[:, :d], about, counts, np)
         return Moments(counts, np.ascontiguousarray(first[:, :d]), np.ascontiguousarray(second))

@@ -36,11 +36,13 @@ class Sums(NamedTuple):
     first: np.ndarray  # (k, padded)
     second: (
         np.ndarray
-    )  # (k or 1, d rounded up to tiles, padded), lower triangles; or (k, 1, padded)
+    )  # Lower triangles, (k or 1, d rounded up to tiles, padded); or (k, 1, padded)
+    drifts: np.ndarray  # Like `first` if tied, and otherwise empty
 
 
 class Scratch(NamedTuple):
     listed: np.ndarray
+    totals: np.ndarray  # If tied, the sum of each row's pairs
     shares: np.ndarray  # A component's responsibility for each row of the chunk
     blocks: np.ndarray  # The chunk by blocks of columns: a vector for each row
     gaps: np.ndarray  # Likewise, for the listed rows; empty for diagonal covariances
@@ -51,8 +53,11 @@ def new_scratch(d: int, dtype: np.dtype, is_diagonal: bool) -> Scratch:
     n_blocks = -(-d // lanes_for(dtype))
     blocks = new_panels(n_blocks, CHUNK + 1, dtype)
     blocks[:, -lanes_for(dtype) :] = 0
-    gaps = (new_panels(0 if is_diagonal else n_blocks, CHUNK + 1, dtype) for _ in range(2))
-    return Scratch(new_list(CHUNK), np.zeros(CHUNK + 1, dtype), blocks, *gaps)
+    gaps, weighted = (
+        new_panels(0 if is_diagonal else n_blocks, CHUNK + 1, dtype) for _ in range(2)
+    )
+    totals, shares = np.zeros((2, CHUNK + 1), dtype)
+    return Scratch(new_list(CHUNK), totals, shares, blocks, gaps, weighted)
 
 
 @helper
@@ -65,7 +70,7 @@ def _add_block(
     j: int, block: int, count: int, about: np.ndarray, sums: Sums, scratch: Scratch
 ) -> None:
     """Sum one block of columns over the listed rows, two at a time to hide the adder's latency."""
-    listed, shares, blocks, gaps, weighted_gaps = scratch
+    listed, _, shares, blocks, gaps, weighted_gaps = scratch
     d, lanes, origin = about.shape[1], lanes_of(blocks), block * blocks.shape[1]
     center = load_where(about, j * d + block * lanes, first_lanes(d - block * lanes, blocks))
     linear = square = splat(0, blocks)
@@ -89,10 +94,8 @@ def _add_block(
         _add(sums.second, at, square)
 
 
-@inlined
-def _add_outer_products(
-    start: int, stop: int, d: int, second: np.ndarray, scratch: Scratch
-) -> None:
+@helper
+def _add_outer_run(start: int, stop: int, d: int, second: np.ndarray, scratch: Scratch) -> None:
     gaps, weighted = scratch.gaps, scratch.weighted_gaps
     lanes, width = lanes_of(gaps), second.shape[1]
     for block in range(gaps.shape[0]):
@@ -112,6 +115,38 @@ def _add_outer_products(
             _add(second, out + 3 * width, sum3)
 
 
+@inlined
+def _add_outer_products(count: int, d: int, second: np.ndarray, scratch: Scratch) -> None:
+    for start in range(0, count, _OUTER_RUN):
+        _add_outer_run(start, min(start + _OUTER_RUN, count), d, second, scratch)
+
+
+@inlined
+def _copy_blocks(X: np.ndarray, first: int, n_rows: int, blocks: np.ndarray) -> None:
+    d, lanes = X.shape[1], lanes_of(blocks)
+    for row in range(n_rows):
+        for block in range(blocks.shape[0]):
+            inside = first_lanes(d - block * lanes, blocks)
+            x = load_where(X, (first + row) * d + block * lanes, inside)
+            store(blocks, block * blocks.shape[1] + row * lanes, x)
+
+
+@inlined
+def _list_shares(
+    j: int, first: int, n_rows: int, batch: Batch, scratch: Scratch
+) -> tuple[int, float]:
+    """List the chunk's rows in which component j has a share. Returns their number and sum."""
+    pairs, listed, shares = batch.pairs[first // CHUNK], scratch.listed, scratch.shares
+    count, mass, lanes = 0, splat(0, shares), lanes_of(shares)
+    for row in range(0, n_rows, lanes):
+        share = load(pairs, row * pairs.shape[1] + j * lanes, shares)
+        share = share * load(batch.scale, first + row, shares)
+        count, mass = append_lanes(listed, count, share > 0, row), mass + share
+        store(shares, row, share)
+    listed[count] = CHUNK  # A row of zeros with no share, to complete the last two.
+    return count, total(as_float64(mass))
+
+
 @kernel
 def add_moments(
     X: np.ndarray,
@@ -125,29 +160,86 @@ def add_moments(
     scratch: Scratch,
 ) -> None:
     """Add a range of the batch's rows `X`, which starts at a chunk, for a range of components."""
-    listed, shares, blocks, gaps, _ = scratch
-    d, lanes = X.shape[1], lanes_of(shares)
     for first in range(start, stop, CHUNK):
-        pairs, n_rows = batch.pairs[first // CHUNK], min(CHUNK, stop - first)
-        for row in range(n_rows):
-            for block in range(blocks.shape[0]):
-                inside = first_lanes(d - block * lanes, blocks)
-                x = load_where(X, (first + row) * d + block * lanes, inside)
-                store(blocks, block * blocks.shape[1] + row * lanes, x)
+        n_rows = min(CHUNK, stop - first)
+        _copy_blocks(X, first, n_rows, scratch.blocks)
         for j in range(first_component, stop_component):
-            count, mass = 0, splat(0, shares)
-            for row in range(0, n_rows, lanes):
-                share = load(pairs, row * pairs.shape[1] + j * lanes, shares)
-                share = share * load(batch.scale, first + row, shares)
-                count, mass = append_lanes(listed, count, share > 0, row), mass + share
-                store(shares, row, share)
+            count, mass = _list_shares(j, first, n_rows, batch, scratch)
             if count == 0:
                 continue
-            listed[count] = CHUNK  # A row of zeros with no share, to complete the last two.
-            sums.counts[j] += total(as_float64(mass))
-
-            for block in range(blocks.shape[0]):
+            sums.counts[j] += mass
+            for block in range(scratch.blocks.shape[0]):
                 _add_block(j, block, count, about, sums, scratch)
-            second = sums.second[min(j, sums.second.shape[0] - 1)]
-            for low in range(0, count if gaps.shape[0] else 0, _OUTER_RUN):
-                _add_outer_products(low, min(low + _OUTER_RUN, count), d, second, scratch)
+            if scratch.gaps.shape[0]:
+                _add_outer_products(count, X.shape[1], sums.second[j], scratch)
+
+
+@inlined
+def _start_blends(first: int, n_rows: int, k: int, batch: Batch, scratch: Scratch) -> None:
+    """Total each row's shares, and zero its blended gap."""
+    pairs, gaps, lanes = batch.pairs[first // CHUNK], scratch.gaps, lanes_of(scratch.gaps)
+    for row in range(0, n_rows, lanes):
+        mass, scale = splat(0, gaps), load(batch.scale, first + row, gaps)
+        for j in range(k):
+            mass = mass + load(pairs, row * pairs.shape[1] + j * lanes, gaps) * scale
+        store(scratch.totals, row, mass)
+    for at in range(0, gaps.size, lanes):
+        store(gaps, at, splat(0, gaps))
+
+
+@inlined
+def _blend_block(
+    j: int,
+    block: int,
+    count: int,
+    is_blended: bool,
+    about: np.ndarray,
+    sums: Sums,
+    scratch: Scratch,
+) -> None:
+    """Add to the listed rows' blended gaps and the first moment, or once blended, to the drift."""
+    listed, totals, shares, blocks, blended, _ = scratch
+    d, lanes, origin = about.shape[1], lanes_of(blocks), block * blocks.shape[1]
+    center = load_where(about, j * d + block * lanes, first_lanes(d - block * lanes, blocks))
+    running = splat(0, blocks)
+    for position in range(count):
+        row = item(listed, position)
+        at, share = origin + row * lanes, item(shares, row)
+        gap, blend = load(blocks, at, blocks) - center, load(blended, at, blocks)
+        if is_blended:
+            running = fma(gap - blend, share, running)
+        else:
+            running = fma(gap, share, running)
+            store(blended, at, fma(gap, share / item(totals, row), blend))
+    _add(
+        sums.drifts if is_blended else sums.first, j * sums.first.shape[1] + block * lanes, running
+    )
+
+
+@kernel
+def add_tied_moments(
+    X: np.ndarray,
+    start: int,
+    stop: int,
+    about: np.ndarray,
+    batch: Batch,
+    sums: Sums,
+    scratch: Scratch,
+) -> None:
+    """As `add_moments`, for all components, leaving the sums that `kernels.tied` describes."""
+    k, (_, totals, _, blocks, blended, weighted) = about.shape[0], scratch
+    for first in range(start, stop, CHUNK):
+        n_rows = min(CHUNK, stop - first)
+        _copy_blocks(X, first, n_rows, blocks)
+        _start_blends(first, n_rows, k, batch, scratch)
+        for turn in range(2 * k):
+            j, is_blended = turn % k, turn >= k
+            count, mass = _list_shares(j, first, n_rows, batch, scratch)
+            sums.counts[j] += 0 if is_blended else mass
+            for block in range(blocks.shape[0] if count else 0):
+                _blend_block(j, block, count, is_blended, about, sums, scratch)
+        for block in range(blocks.shape[0]):
+            for row in range(n_rows):
+                at = block * blocks.shape[1] + row * lanes_of(blocks)
+                store(weighted, at, load(blended, at, blocks) * item(totals, row))
+        _add_outer_products(n_rows, X.shape[1], sums.second[0], scratch)

@@ -2,22 +2,37 @@
 // Each kernel takes the n rows that `indptr` begins, and `cancelled` is the contract's CANCELLED.
 #include "common.cuh"
 
-// Writes each centre's squared norm and its count of nonzero values.
+// A sum of rounded squares to twice float64's digits: `low` collects what `high` rounds away.
+struct Squares {
+  double high, low;
+
+  __device__ void add(double value) {
+    const double square = __dmul_rn(value, value), sum = high + square, taken = sum - high;
+    low += (high - (sum - taken)) + (square - taken);
+    high = sum;
+  }
+};
+
+// Writes each centre's squared norm, as Squares, and its count of nonzero values.
 //
 // Threads
 //   One block per centre, so equal centres get equal bits.
+// Invariants
+//   - The threads' high parts are cut to a grid on which they add up without rounding.
 __global__ void summarise_centers(const double* __restrict__ centers, int d, double* sq_norms,
                                   int* n_nonzero) {
   const double* center = centers + (long long)blockIdx.x * d;
-  double squares = 0;
+  Squares own = {};
   int count = 0;
 #pragma unroll 8
   for (long long column = threadIdx.x; column < d; column += THREADS) {
-    squares = fma(center[column], center[column], squares);
+    own.add(center[column]);
     count += center[column] != 0;
   }
-  squares = block_sum(squares), count = block_sum(count);
-  if (threadIdx.x == 0) sq_norms[blockIdx.x] = squares, n_nonzero[blockIdx.x] = count;
+  const double grid = 2 * block_sum(own.high), cut = (own.high + grid) - grid;
+  const Squares squares = {block_sum(cut), block_sum(own.low + (own.high - cut))};
+  count = block_sum(count);
+  if (threadIdx.x == 0) ((Squares*)sq_norms)[blockIdx.x] = squares, n_nonzero[blockIdx.x] = count;
 }
 
 struct Expansion {
@@ -45,30 +60,26 @@ struct CsrRow {
       product = fma(value, __ldg(table + indices[i] * k + center), product);
       sq_norm = fma(value, value, sq_norm);
     }
-    const double distance = fma(-2.0, product, sq_norms[center] + sq_norm);
+    const Squares whole = ((const Squares*)sq_norms)[center];
+    const double distance = fma(-2.0, product, (whole.high + whole.low) + sq_norm);
     return {distance, distance < cancelled * sq_norm};
   }
 
-  // Direct differences on the row's own columns, plus the centre's squares on the others. Those
-  // come from its norm, and are summed one by one only if that cancels too.
+  // Direct differences on the row's own columns, plus the centre's squares on the others.
   __device__ double direct(int center) const {
     const double* values = centers + (long long)center * d;
-    double gaps = 0, covered = 0;
+    double gaps = 0;
+    Squares covered = {};
     int n_covered = 0;
     for (long long i = begin; i < end; ++i) {
       const double value = values[indices[i]], gap = widen(data[i]) - value;
-      gaps = fma(gap, gap, gaps), covered = fma(value, value, covered);
-      n_covered += value != 0;
+      gaps = fma(gap, gap, gaps), n_covered += value != 0;
+      covered.add(value);
     }
     if (n_covered == n_nonzero[center]) return gaps;
-    const double distance = gaps + (sq_norms[center] - covered);
-    if (distance >= cancelled * covered) return distance;
-    long long stored = begin;
-    for (int column = 0; column < d; ++column) {
-      if (stored < end && indices[stored] == column) ++stored;
-      else gaps = fma(values[column], values[column], gaps);
-    }
-    return gaps;
+    const Squares whole = ((const Squares*)sq_norms)[center];
+    const double others = (whole.high - covered.high) + (whole.low - covered.low);
+    return others > 0 ? gaps + others : gaps;
   }
 };
 

@@ -11,7 +11,7 @@ from gpu_unsup.kernels.rows import Rows
 
 def _summarised(launch: Launcher, centers: Array) -> tuple[Array, Array, Array]:
     (k, d), device = centers.shape, launch.device
-    sq_norms, n_nonzero = device.empty(k, device.xp.float64), device.empty(k, device.xp.int32)
+    sq_norms, n_nonzero = device.empty((k, 2), device.xp.float64), device.empty(k, device.xp.int32)
     launch("summarise_centers", k, centers, d, sq_norms, n_nonzero)
     return centers, sq_norms, n_nonzero
 

@@ -18,6 +18,7 @@ from gpu_unsup.kernels.cuda.launching import (
     warps_for,
 )
 from gpu_unsup.kernels.mixture import Moments, Structure
+from gpu_unsup.kernels.tied import tied_second
 
 # Several rounds of the largest card, so that unequal segments even out. It fixes the order of the
 # sums, and so must not follow the card at hand.
@@ -102,7 +103,5 @@ class MomentSums:
         if self._blended is None:
             return self._by_component.total()
         xp, (counts, first, drifts) = self._launch.device.xp, self._by_component.total()
-        # The drifts add up to zero, so any origin is right. A near one loses the fewest digits.
-        origin = xp.take(self._about, xp.argmax(counts, keepdims=True), axis=0)
-        between = drifts.T @ (self._about - origin)
-        return Moments(counts, first, self._blended.total().second - (between + between.T) / 2)
+        blended = self._blended.total().second
+        return Moments(counts, first, tied_second(blended, drifts, self._about, counts, xp))

@@ -8,6 +8,7 @@ import pytest
 from gpu_unsup import config_context
 from gpu_unsup._core.device import CPU
 from gpu_unsup.kernels.cpu import nearest, seeding
+from gpu_unsup.kernels.csr import csr_distances
 from gpu_unsup.kernels.means import cluster_means
 from gpu_unsup.kernels.nearest import nearest_centers
 from tests.kernels import checks, references
@@ -132,3 +133,12 @@ def test_means_revisit_only_the_rows_that_moved():
     case.X[8:] = 0
     expected = references.means(original, np.ones(500), labels, 3)[0]
     np.testing.assert_allclose(averages.update(labels)[0], expected)
+
+
+def test_a_cancelled_sparse_pair_reads_only_the_rows_own_columns():
+    case = Recipe("large_columns", 1, 301, 7, "float64", sparse=True).make()
+    expected = references.sq_distances(case.X, case.centers)
+    distances = csr_distances(case.rows_on(CPU))
+    distances.meet(case.centers)
+    case.centers[:, case.X[0] == 0] = np.nan
+    np.testing.assert_allclose(distances.block(0, 1), expected.T, rtol=1e-10)

@@ -103,9 +103,9 @@ FAULTS = {
     "a slab too few": ("s >= slabs_left)", "s >= slabs_left - 2)", TENSOR),
     "shared overrun": ("i < STRETCH; i += WARP", "i <= STRETCH; i += WARP", MEANS),
     "a CSR value too few": ("i < end; i += WARP", "i < end - 1; i += WARP", CSR_MEANS),
-    "a CSR column too many": (
-        "column < d; ++column) {\n      if (stored",
-        "column <= d; ++column) {\n      if (stored",
+    "a centre's column too many": (
+        "column < d; column += THREADS) {\n    own",
+        "column <= d; column += THREADS) {\n    own",
         nearly_covered("assigned_distances"),
     ),
     "a CSR centre too few": (
@@ -125,8 +125,8 @@ FAULTS = {
         nearly_covered("nearest"),
     ),
     "cancelled norms kept": (
-        "distance >= cancelled * covered",
-        "true",
+        "(whole.low - covered.low)",
+        "0",
         nearly_covered("assigned_distances"),
     ),
     "ties to the highest": ("other.center < center", "other.center > center", TIES),
