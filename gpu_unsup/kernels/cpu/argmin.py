@@ -34,6 +34,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 
 _INFINITY_BITS = 0x7F800000
 _POINT_BITS = 7  # A score's lowest bits say which point of its tile it belongs to.
+ALL_GROUPS = -1
 
 # Bounds are rounded outwards by more than float32 can round them back.
 OUTWARDS = 2.0**-21
@@ -47,8 +48,8 @@ class Scratch(NamedTuple):
     listed: np.ndarray
 
 
-@helper
-def two_nearest(
+@inlined
+def _two_nearest(
     panel: np.ndarray, norms: Vector, screen: Screen, group: int, X: np.ndarray, next_row: int
 ) -> tuple[Vector, Vector, Vector]:
     """Each row's lowest and second-lowest score in a group, and the slot of the lowest.
@@ -78,7 +79,7 @@ def two_nearest(
 
 
 @helper
-def at_least(score: Vector, norms: Vector, screen: Screen) -> Vector:
+def _at_least(score: Vector, norms: Vector, screen: Screen) -> Vector:
     """A lower bound on the distance behind a score."""
     slack = norms * screen.slack_per_norm + screen.slack_floor
     return sqrt(maximum(score - slack, 0) * screen.shrink)
@@ -120,36 +121,43 @@ def screen_listed(
     X: np.ndarray,
     start: int,
     count: int,
+    only_group: int,
     screen: Screen,
     labels: np.ndarray,
     bounds: np.ndarray,
     scratch: Scratch,
 ) -> None:
-    """Give the listed rows the label and bounds that the screen finds among all centres."""
+    """Renew the listed rows' bound for one group; or for ALL_GROUPS, every bound and the label."""
     n_groups, width = bounds.shape[0] - 1, bounds.shape[1]
     panel, listed = scratch
+    is_whole = only_group == ALL_GROUPS
+    groups = range(0 if is_whole else only_group, n_groups if is_whole else only_group + 1)
     position = 0
     while position < count:
         norms = pack(X, start, listed, position, screen.scale, screen.offset, panel)
         rows = load(listed, position, panel)
         next_row = start + item(listed, min(position + lanes_of(panel), count - 1))
-        if 2 * count < width and X.shape[1] > 4:  # Scattered rows, which `next_row` misses.
+        if is_whole and 2 * count < width and X.shape[1] > 4:  # `next_row` misses scattered rows.
             _prefetch_rows(X, start, listed, position + lanes_of(panel), count)
         best = rival = splat(math.inf, panel)  # The rival is the runner-up in the best's group.
         best_slot = best_group = splat(0, listed)
-        for group in range(n_groups):
-            score, second, slot = two_nearest(panel, norms, screen, group, X, next_row)
-            if n_groups > 1:
-                scatter(bounds, group * width, rows, at_least(score, norms, screen))
+        for group in groups:
+            score, second, slot = _two_nearest(panel, norms, screen, group, X, next_row)
+            if is_whole and n_groups > 1:
+                scatter(bounds, group * width, rows, _at_least(score, norms, screen))
             better = score < best
             best, rival = select(better, score, best), select(better, second, rival)
             best_slot, best_group = (
                 select(better, slot, best_slot),
                 select(better, group, best_group),
             )
-        scatter(bounds, 0, best_group * width + rows, at_least(rival, norms, screen))
-        scatter(bounds, n_groups * width, rows, _at_most(best, norms, screen))
-        scatter(labels, start, rows, gather(screen.center_in, 0, best_slot))
+        label = gather(screen.center_in, 0, best_slot)
+        if is_whole:
+            scatter(bounds, n_groups * width, rows, _at_most(best, norms, screen))
+            scatter(labels, start, rows, label)
+        else:
+            rival = select(label == gather(labels, start, rows), rival, best)
+        scatter(bounds, 0, best_group * width + rows, _at_least(rival, norms, screen))
         position += lanes_of(panel)
 
 

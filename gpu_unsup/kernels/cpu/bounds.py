@@ -8,14 +8,13 @@ import math
 import numpy as np
 
 from gpu_unsup.kernels.cpu.argmin import (
+    ALL_GROUPS,
     OUTWARDS,
     Scratch,
-    at_least,
     list_unproven,
     rounded_up,
     screen_listed,
     settle,
-    two_nearest,
 )
 from gpu_unsup.kernels.cpu.compiling import inlined, kernel
 from gpu_unsup.kernels.cpu.drift import CLEARANCE, NEIGHBORS, OWN, Drift
@@ -23,15 +22,12 @@ from gpu_unsup.kernels.cpu.panels import pack
 from gpu_unsup.kernels.cpu.screen import Screen
 from gpu_unsup.kernels.cpu.tiling import exact_sq_distance
 from gpu_unsup.kernels.cpu.vectors import (
-    gather,
     item,
     lane_numbers,
     lanes_of,
     load,
     maximum,
     minimum,
-    scatter,
-    select,
     splat,
     store,
 )
@@ -60,32 +56,6 @@ def _loosen(
         moved = item(drift.by_group, group)
         for at in range(group * width, (group + 1) * width, lanes):
             store(bounds, at, (load(bounds, at, bounds) - moved) * (1 - OUTWARDS))
-
-
-@inlined
-def _screen_group(
-    X: np.ndarray,
-    start: int,
-    group: int,
-    screen: Screen,
-    labels: np.ndarray,
-    bounds: np.ndarray,
-    scratch: Scratch,
-) -> int:
-    """Renew one group's bound for the rows to which it is open, and count them."""
-    panel, listed = scratch
-    count = list_unproven(bounds, group, group + 1, listed)
-    position = 0
-    while position < count:
-        norms = pack(X, start, listed, position, screen.scale, screen.offset, panel)
-        rows = load(listed, position, panel)
-        # These rows are in cache already.
-        best, second, slot = two_nearest(panel, norms, screen, group, None, 0)
-        is_own = gather(screen.center_in, 0, slot) == gather(labels, start, rows)
-        lower = at_least(select(is_own, second, best), norms, screen)
-        scatter(bounds, group * bounds.shape[1], rows, lower)
-        position += lanes_of(panel)
-    return count
 
 
 @inlined
@@ -151,12 +121,12 @@ def label_rows(
                 count = list_unproven(bounds, 0, n_groups, listed)
                 by_group = n_open < _MOST_OPEN_GROUPS * count * n_groups
 
-        if by_group:
-            for group in range(n_groups):
-                n_screened += _screen_group(X, start, group, screen, labels, bounds, scratch)
-        else:
-            screen_listed(X, start, count, screen, labels, bounds, scratch)
-            n_screened += count * n_groups
+        for turn in range(n_groups if by_group else 1):
+            if by_group:
+                count = list_unproven(bounds, turn, turn + 1, listed)
+            only = turn if by_group else ALL_GROUPS
+            screen_listed(X, start, count, only, screen, labels, bounds, scratch)
+            n_screened += count if by_group else count * n_groups
         n_settled = settle(X, start, screen, labels, bounds, listed)
         n_close += 0 if by_group else n_settled  # By group, rows that change cluster settle too.
         start += width

@@ -1,8 +1,8 @@
 """The CPU's distance tiling: a panel of rows against six points, accumulated in registers.
 
 A tile is a tuple with one vector for each point. Callers reduce it before it reaches memory.
-While the first tile computes, it prefetches a panel's worth of `X` (unless that is None) from
-`next_row` on, so that arithmetic and waiting for memory overlap.
+While the first tile computes, it prefetches a panel's worth of `X` from `next_row` on, so that
+arithmetic and waiting for memory overlap.
 """
 
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def _emit_tile(
     origins = [b.mul(b.add(e.scalar(_FIRST), intp(j)), n_columns) for j in range(TILE)]
     sums = [cgutils.alloca_once_value(b, start) for start in starts]
     with cgutils.for_range(b, depth or n_columns) as loop:
-        if depth is None and e.types[_ROWS] != types.none:
+        if depth is None:
             _prefetch_rows(e, loop.index, lanes)
         x = e.load(_PANEL, b.mul(loop.index, intp(lanes)), lanes)
         for origin, running in zip(origins, sums, strict=True):
