@@ -10,6 +10,8 @@ from types import SimpleNamespace
 from bench.case import Contestant, Missing, Settings
 from bench.cases import CASES
 
+_LONGEST_CALL = 180  # Seconds. A peer that hangs must not hold up the run.
+
 
 class Clock:
     """Time that passes only inside workers' timed calls, which leaves out talking to them."""
@@ -32,7 +34,12 @@ class Worker(ProcessPoolExecutor):
         self.submit(_prepare, case, contestant, settings).result()
 
     def run(self) -> None:
-        Clock.seconds += self.submit(_run).result()
+        try:
+            Clock.seconds += self.submit(_run).result(_LONGEST_CALL)
+        except TimeoutError:
+            for process in multiprocessing.active_children():
+                process.kill()
+            raise TimeoutError(f"no answer within {_LONGEST_CALL} s") from None
 
     def loss(self) -> float:
         """Of the last run's answer."""

@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-from bench import gpu
-from bench.case import WrongAnswer
+from bench import gpu, worker
+from bench.case import Settings, WrongAnswer
 from bench.cases import kmeans_checks as checks
 from bench.cases import mixture_checks
 from bench.report import Outcome, compare
@@ -37,6 +37,14 @@ def test_the_mixture_reference_is_em(covariance_type):
     expected = np.exp(-GaussianMixture(**job.parameters).fit(X).score(X) / X.shape[1])
     assert mixture_checks.em_perplexity(job) == pytest.approx(expected, rel=1e-10)
     assert mixture_checks.perplexity(job, job.start) > 1.01 * expected
+
+
+def test_a_contestant_that_never_answers_is_stopped(monkeypatch):
+    monkeypatch.setattr(worker, "_LONGEST_CALL", 0)
+    with worker.Worker() as contestant:
+        contestant.prepare("startup_import", "sklearn", Settings(Path(), None, False))
+        with pytest.raises(TimeoutError, match="no answer"):
+            contestant.run()
 
 
 @pytest.mark.parametrize("shift", [1, 5, -5])

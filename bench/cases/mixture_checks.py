@@ -48,7 +48,7 @@ def even_start(X: Any, k: int, covariance_type: str) -> Fit:
     """Equal weights, some rows for means, and the columns' variances."""
     sample = on_host(X[:: max(1, len(X) // 10_000)]).astype(np.float64)
     means = sample[np.random.default_rng(0).choice(len(sample), k, replace=False)]
-    variances = np.tile(sample.var(axis=0), (k, 1))
+    variances = np.tile(sample.var(axis=0) + _REG_COVAR, (k, 1))
     is_full = covariance_type == "full"
     return Fit(
         np.full(k, 1 / k), means, variances[:, None] * np.eye(X.shape[1]) if is_full else variances
