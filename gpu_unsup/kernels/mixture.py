@@ -20,9 +20,8 @@ class Gaussians(NamedTuple):
     """
 
     means: Array  # (k, d)
-    factors: (
-        Array  # full: (k, d, d), upper triangular; tied: (1, d, d); diag: the diagonals, (k, d)
-    )
+    # full: (k, d, d), upper triangular; tied: (1, d, d); diag: the diagonals, (k, d).
+    factors: Array
     heights: Array  # (k,). For a component without weight, -LARGEST_DISTANCE["float64"].
 
 

@@ -34,9 +34,8 @@ class Sums(NamedTuple):
 
     counts: np.ndarray  # (k,)
     first: np.ndarray  # (k, padded)
-    second: (
-        np.ndarray
-    )  # Lower triangles, (k or 1, d rounded up to tiles, padded); or (k, 1, padded)
+    # Lower triangles, (k or 1, d rounded up to tiles, padded); or diagonals, (k, 1, padded).
+    second: np.ndarray
     drifts: np.ndarray  # Like `first` if tied, and otherwise empty
 
 
