@@ -16,10 +16,10 @@ from gpu_unsup._algorithms.kmeans.minibatch import (
 )
 from gpu_unsup._algorithms.kmeans.objective import (
     absolute_tolerance,
-    as_reported,
     inertia_of,
     label_rows,
 )
+from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.estimator import is_rounding_of
@@ -219,7 +219,7 @@ class MiniBatchKMeans(BaseKMeans):
     ) -> None:
         self._state = state._replace(centers=rows.device.read(state.centers))
         self._batch_size, self._stream = batch_size, stream
-        centers = as_reported(rows, state.centers, table.dtype.name)
+        centers = rounded_to(table.dtype.name, state.centers, rows.device)
         self._store_centers(table, rows, centers)
         if self.compute_labels:
             labels = label_rows(rows, centers)

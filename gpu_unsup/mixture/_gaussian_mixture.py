@@ -16,7 +16,7 @@ from gpu_unsup._algorithms.mixture.em import EmResult, Fitter, expectation_maxim
 from gpu_unsup._algorithms.mixture.parameters import (
     Mixture,
     as_gaussians,
-    float32_limit,
+    read_float32_limit,
     structure_of,
 )
 from gpu_unsup._algorithms.mixture.sampling import draw_samples
@@ -179,18 +179,15 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable component."""
-        with self._evaluated(X, "labels") as (table, rows, labels):
-            return table.recipient.deliver(labels, rows.device)
+        return self._per_row(X, "labels")
 
     def predict_proba(self, X: Any) -> Any:
         """Each component's probability given each row, of shape (n_samples, n_components)."""
-        with self._evaluated(X, "responsibilities") as (table, rows, shares):
-            return table.recipient.deliver(shares, rows.device, table.dtype)
+        return self._per_row(X, "responsibilities")
 
     def score_samples(self, X: Any) -> Any:
         """The log of the mixture's density at each row."""
-        with self._evaluated(X, "log_densities") as (table, rows, logs):
-            return table.recipient.deliver(logs, rows.device, table.dtype)
+        return self._per_row(X, "log_densities")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -259,7 +256,7 @@ class GaussianMixture(DensityMixin, Estimator):
         self._unrounded = {
             name: np.array(device.read(a)) for name, a in zip(NAMES, arrays[:4], strict=True)
         }
-        self._float32_limit = float(device.read(float32_limit(mixture, device))[0])
+        self._float32_limit = read_float32_limit(mixture, device)
         self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
         self.lower_bounds_ = run.lower_bounds
         self.lower_bound_ = run.lower_bounds[-1] if run.lower_bounds else -math.inf
@@ -280,8 +277,7 @@ class GaussianMixture(DensityMixin, Estimator):
         )
 
     @contextmanager
-    def _evaluated(self, X: Any, output: Output) -> Iterator[tuple[Table, Rows, Array]]:
-        table = self._take_in_new(X)
+    def _evaluated(self, table: Table, output: Output) -> Iterator[tuple[Rows, Array]]:
         attributes = Attributes(self)
         mixture, limit = attributes.mixture(), 0 if attributes.is_edited else self._float32_limit
         self._check_width(mixture.means, table, "means_")
@@ -289,12 +285,19 @@ class GaussianMixture(DensityMixin, Estimator):
             gaussians = as_gaussians(Mixture(*map(rows.device.put, mixture)), rows.device)
             structure, precise = structure_of(self.covariance_type), not limit > rows.magnitude
             passes = mixture_passes(rows, len(mixture.weights), structure, precise=precise)
-            yield table, rows, passes.evaluate(gaussians, output)
+            yield rows, passes.evaluate(gaussians, output)
+
+    def _per_row(self, X: Any, output: Output) -> Any:
+        table = self._take_in_new(X)
+        with self._evaluated(table, output) as (rows, result):
+            dtype = None if output == "labels" else table.dtype
+            return table.recipient.deliver(result, rows.device, dtype)
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The weighted sum of the log-densities, and the sum of the weights."""
-        with self._evaluated(X, "log_densities") as (table, rows, logs):
-            weights = take_in_weights(sample_weight, table.shape[0])
+        table = self._take_in_new(X)
+        weights = take_in_weights(sample_weight, table.shape[0])
+        with self._evaluated(table, "log_densities") as (rows, logs):
             if weights is not None:
                 logs *= rows.device.put(weights)
             total = float(rows.device.read(rows.device.xp.sum(logs)))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.kmeans.objective import as_reported, inertia_of, total_shift
+from gpu_unsup._algorithms.kmeans.objective import inertia_of, total_shift
+from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
@@ -27,7 +28,7 @@ def lloyd(
 ) -> LloydResult:
     """Refine `centers` until no row moves or their total squared movement is at most `tol`.
 
-    Centres are float64 throughout, and rounded to the named dtype at the end.
+    Centres are float64 throughout, and rounded to the named dtype before the final labels.
     """
     device, xp, k = rows.device, rows.device.xp, centers.shape[0]
     nearest, averages = nearest_centers(rows, k, repeated=True), cluster_means(rows, k)
@@ -48,7 +49,7 @@ def lloyd(
 
     sizes = summary[2:]
     if shift > 0 or dtype_name != "float64":  # Otherwise the labels are already these centres'.
-        centers = as_reported(rows, centers, dtype_name)
+        centers = rounded_to(dtype_name, centers, device)
         labels = nearest.assign(centers)
         sizes = device.read(averages.update(labels)[1])
     n_filled = int(np.count_nonzero(sizes))

@@ -42,11 +42,3 @@ def total_shift(rows: Rows, centers: Array, moved: Array) -> Array:
     step = xp.reshape(moved - centers, (-1,))
     step *= step
     return xp.sum(step, keepdims=True)
-
-
-def as_reported(rows: Rows, centers: Array, dtype_name: str) -> Array:
-    """Centres rounded as the user will get them, so that labels and inertia refer to those."""
-    xp = rows.device.xp
-    return xp.astype(
-        xp.astype(centers, getattr(xp, dtype_name), copy=False), xp.float64, copy=False
-    )

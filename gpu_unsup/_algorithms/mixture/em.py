@@ -12,8 +12,10 @@ from gpu_unsup._algorithms.mixture.parameters import (
     float32_limit,
     maximise,
     precision_diagonals,
+    read_float32_limit,
     structure_of,
 )
+from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
 from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
@@ -61,7 +63,7 @@ class Fitter:
         """Carry on in float64 if float32 cannot evaluate `mixture`."""
         device = self.rows.device
         if self.dtype_name == "float32":
-            self._keeps_float32(device.read(float32_limit(mixture, device))[0])
+            self._keeps_float32(read_float32_limit(mixture, device))
 
     def _keeps_float32(self, limit: float) -> bool:
         if not limit > self.rows.magnitude:
@@ -77,7 +79,7 @@ class Fitter:
         device, xp = self.rows.device, self.rows.device.xp
         for _ in range(_MOST_ATTEMPTS):
             name = self.dtype_name
-            about = xp.astype(xp.astype(about, getattr(xp, name)), xp.float64)
+            about = rounded_to(name, about, device)
             least_weights = weights / _MOST_WEIGHT_LOST
             cutoffs = least_weights * float(np.finfo(name).epsneg)
             moments, log_likelihood = gather(self._passes, about, cutoffs)
@@ -86,7 +88,9 @@ class Fitter:
             precisions = precision_diagonals(mixture, device)
             far = xp.max(shifts * shifts * precisions, axis=1) > _MOST_SQUARED_SHIFT[name]
             imprecise = xp.any(far | (mixture.weights < least_weights), keepdims=True)
-            limit = float32_limit(mixture, device) if name == "float32" else log_likelihood
+            limit = (
+                float32_limit(mixture, precisions, device) if name == "float32" else log_likelihood
+            )
             summary = [log_likelihood, xp.astype(imprecise, xp.float64), limit, precisions[:, 0]]
             report = device.read(xp.concat(summary))
             collapsed = np.flatnonzero(~(report[3:] > 0))

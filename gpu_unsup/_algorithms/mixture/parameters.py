@@ -56,14 +56,22 @@ def as_gaussians(mixture: Mixture, device: Device) -> Gaussians:
     return Gaussians(mixture.means, mixture.factors, heights)
 
 
-def float32_limit(mixture: Mixture, device: Device) -> Array:
-    """The largest magnitude of rows that float32 serves, 0 if it serves none; shape (1,)."""
-    xp, precisions = device.xp, precision_diagonals(mixture, device)
+def float32_limit(mixture: Mixture, precisions: Array, device: Device) -> Array:
+    """The largest magnitude of rows that float32 serves, 0 if it serves none; shape (1,).
+
+    `precisions` are the mixture's `precision_diagonals`, which take a pass over its factors.
+    """
+    xp = device.xp
     inflation = xp.max(diagonals(mixture.covariances, device) * precisions)
     offset = xp.max(xp.abs(mixture.means) * xp.sqrt(precisions))
     sound = (inflation < _MOST_VARIANCE_INFLATION) & (offset < _MOST_WHITENED_OFFSET)
     limit = _LARGEST_FLOAT32_TERM / (1 + xp.sqrt(xp.max(precisions)))
     return xp.reshape(xp.where(sound, limit, 0.0), (1,))
+
+
+def read_float32_limit(mixture: Mixture, device: Device) -> float:
+    limit = float32_limit(mixture, precision_diagonals(mixture, device), device)
+    return float(device.read(limit)[0])
 
 
 def maximise(

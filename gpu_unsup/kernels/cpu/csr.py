@@ -6,11 +6,11 @@ from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
-from gpu_unsup.kernels.cpu.pool import for_each, thread_count
+from gpu_unsup.kernels.cpu.pool import for_each, threads_for
 from gpu_unsup.kernels.cpu.vectors import item
 from gpu_unsup.kernels.rows import Rows
 
-_LEAST_VALUES_PER_THREAD = 2**17
+_CYCLES_PER_VALUE = 3
 
 
 @kernel
@@ -37,7 +37,7 @@ def _sum_rows(
 ) -> np.ndarray:
     out = np.zeros((n_targets, matrix.shape[1]))
     n_values = len(rows) * len(matrix.data) // matrix.shape[0]
-    n_threads = min(1 + n_values // _LEAST_VALUES_PER_THREAD, thread_count())
+    n_threads = threads_for(n_values * _CYCLES_PER_VALUE)
     arguments = (
         map_arrays(frozen, matrix),
         weights_argument(weights),
