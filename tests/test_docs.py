@@ -3,14 +3,19 @@
 import doctest
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
 
-from gpu_unsup.cluster import _kmeans
+import gpu_unsup
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *(ROOT / "docs" / f"{page}.md" for page in ("kmeans", "mixture"))]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    if "```python" in (text := page.read_text(encoding="utf-8")) and "import cupy" not in text
+]
 
 
 def test_the_anomaly_example():
@@ -30,5 +35,8 @@ def test_python_blocks_run(page):
     exec("".join(blocks), {})
 
 
-def test_docstring_example():
-    assert doctest.testmod(_kmeans) == (0, 3)
+@pytest.mark.parametrize("name", gpu_unsup.__all__)
+def test_docstring_examples(name):
+    public = getattr(gpu_unsup, name)
+    if public.__module__.startswith("gpu_unsup"):
+        assert doctest.testmod(sys.modules[public.__module__]).failed == 0

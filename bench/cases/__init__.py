@@ -1,6 +1,7 @@
 """Every case, by name. A module of cases lists them in its `CASES`."""
 
-from bench.cases import kmeans, kmeans_gpu, mixture, mixture_gpu, startup
+from importlib import import_module
+from pkgutil import iter_modules
 
-_MODULES = (kmeans, mixture, startup, kmeans_gpu, mixture_gpu)
-CASES = {case.name: case for module in _MODULES for case in module.CASES}
+_MODULES = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
+CASES = {case.name: case for module in _MODULES for case in getattr(module, "CASES", ())}

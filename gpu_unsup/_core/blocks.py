@@ -14,6 +14,14 @@ def working_memory() -> int:
     return int(get_config()["working_memory"] * 2**20)
 
 
+def ceil_div(count: float, size: int) -> int:
+    return int(-(-count // size))
+
+
+def round_up(count: float, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
 def row_blocks(n_rows: int, rows_per_block: int) -> list[tuple[int, int]]:
     """Consecutive (start, stop) pairs that cover `n_rows`."""
     step = max(1, rows_per_block)

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpu_unsup._core.intake import Table, take_in, to_host
-from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.parameters import Rules, check_parameters
 
 
@@ -24,7 +23,6 @@ def is_rounding_of(kept: np.ndarray, reported: np.ndarray) -> bool:
 
 class Estimator(BaseEstimator):
     _rules: ClassVar[Rules]
-    _takes_sparse: ClassVar[bool] = False
 
     @contextmanager
     def _fitting(self, X: Any, *, continues: bool = False) -> Iterator[Table]:
@@ -39,7 +37,7 @@ class Estimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_"):
                         delattr(self, name)
-            table = self._take_in(X)
+            table = take_in(X)
             self._match_columns(X, table)
             yield table
         except BaseException:
@@ -50,17 +48,8 @@ class Estimator(BaseEstimator):
         """Take in rows for a fitted model, which must have the columns that it was fitted on."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
-        table = self._take_in(X)
-        self._match_columns(X, table)
-        return table
-
-    def _take_in(self, X: Any) -> Table:
         table = take_in(X)
-        if isinstance(table.values, Csr) and not self._takes_sparse:
-            raise TypeError(
-                f"{type(self).__name__} does not support sparse input. Pass X.toarray(), or if "
-                "that is too large, reduce X with PCA first."
-            )
+        self._match_columns(X, table)
         return table
 
     def _match_columns(self, X: Any, table: Table) -> None:
@@ -83,7 +72,7 @@ class Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -30,7 +30,6 @@ def check_enough_rows(n_rows: int, n_clusters: int) -> None:
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
-    _takes_sparse = True
     _rules: ClassVar[allow.Rules] = {
         "n_clusters": (allow.integer(1),),
         "init": (allow.one_of("k-means++", "random"), allow.CALLABLE, allow.ARRAY),

@@ -8,6 +8,6 @@ from gpu_unsup._core.device import Device
 
 
 @cache
-def bodies_for(device: Device) -> ModuleType:
-    """`kernels.cpu` or `kernels.cuda`, which export the same names. Only the one in use loads."""
-    return import_module(f"gpu_unsup.kernels.{device.kind}")
+def bodies_for(device: Device, module: str) -> ModuleType:
+    """The named module of `kernels.cpu` or `kernels.cuda`. Only bodies in use are loaded."""
+    return import_module(f"gpu_unsup.kernels.{device.kind}.{module}")

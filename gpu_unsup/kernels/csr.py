@@ -30,9 +30,9 @@ class CsrDistances(Protocol):
 
 
 def csr_distances(rows: Rows) -> CsrDistances:
-    return bodies_for(rows.device).CsrDistances(rows)
+    return bodies_for(rows.device, "csr_distances").CsrDistances(rows)
 
 
 def csr_dense_rows(matrix: Csr, indices: Array, device: Device) -> Array:
     """The rows at int64 `indices`, which may repeat, as float64 of shape (len(indices), d)."""
-    return bodies_for(device).csr_dense_rows(matrix, indices, device)
+    return bodies_for(device, "csr").csr_dense_rows(matrix, indices, device)

@@ -13,10 +13,10 @@ def sq_distances_to_assigned(rows: Rows, centers: Array, labels: Array) -> Array
     dtype cannot hold the centres; for CSR rows, to 1e-10.
     Exactly 0 for a row that equals its centre.
     """
-    bodies = bodies_for(rows.device)
     if rows.is_sparse:
+        bodies = bodies_for(rows.device, "csr_distances")
         return bodies.csr_sq_distances_to_assigned(rows, centers, labels)
-    return bodies.sq_distances_to_assigned(rows, centers, labels)
+    return bodies_for(rows.device, "distances").sq_distances_to_assigned(rows, centers, labels)
 
 
 def distances_to_all(rows: Rows, centers: Array) -> Array:
@@ -26,4 +26,4 @@ def distances_to_all(rows: Rows, centers: Array) -> Array:
     """
     if rows.is_sparse:
         return sparse.distances_to_all(rows, centers)
-    return bodies_for(rows.device).distances_to_all(rows, centers)
+    return bodies_for(rows.device, "distances").distances_to_all(rows, centers)

@@ -32,6 +32,6 @@ class ClusterMeans(Protocol):
 
 def cluster_means(rows: Rows, n_clusters: int) -> ClusterMeans:
     """Prepare to average `rows` under a sequence of labellings."""
-    bodies = bodies_for(rows.device)
-    body = bodies.CsrClusterMeans if rows.is_sparse else bodies.ClusterMeans
-    return body(rows, n_clusters)
+    if rows.is_sparse:
+        return bodies_for(rows.device, "csr").CsrClusterMeans(rows, n_clusters)
+    return bodies_for(rows.device, "means").ClusterMeans(rows, n_clusters)

@@ -75,7 +75,7 @@ def mixture_passes(rows: Rows, k: int, structure: Structure, *, precise: bool) -
     """Prepare for mixtures of `k` components. The working dtype is the rows', or with `precise`
     float64; float32 rows are then widened as they are read, never as a whole.
     """
-    return bodies_for(rows.device).MixturePasses(rows, k, structure, precise)
+    return bodies_for(rows.device, "mixture").MixturePasses(rows, k, structure, precise)
 
 
 def precision_factors(covariances: Array, device: Device, *, regularised: bool = False) -> Array:
@@ -87,4 +87,4 @@ def precision_factors(covariances: Array, device: Device, *, regularised: bool =
     that are `regularised` are known not to be singular, so for them one `eps` is enough.
     """
     least_pivot = 2.0**-52 * (1 if regularised else 4 * covariances.shape[1])
-    return bodies_for(device).precision_factors(covariances, least_pivot, device)
+    return bodies_for(device, "factors").precision_factors(covariances, least_pivot, device)

@@ -38,4 +38,4 @@ def nearest_centers(rows: Rows, n_centers: int, *, repeated: bool = False) -> Ne
     """
     if rows.is_sparse:
         return sparse.NearestCenters(rows)
-    return bodies_for(rows.device).NearestCenters(rows, n_centers, repeated)
+    return bodies_for(rows.device, "nearest").NearestCenters(rows, n_centers, repeated)

@@ -13,6 +13,7 @@ from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import Csr, Matrix, map_arrays, stored_values
 from gpu_unsup._core.placement import choose_device
 from gpu_unsup.kernels import selfcheck
+from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.rows import FLOAT32_RANGE, FLOAT64_RANGE, Rows, largest_magnitude
 
 
@@ -25,14 +26,17 @@ def placed(
     weights: np.ndarray | None = None,
     centers: np.ndarray | None = None,
     family: str = "kmeans",
+    dense_for: str | None = None,
 ) -> Iterator[Rows]:
     """Choose a device, move the rows there and check their values; the device stays current.
 
     `centers` are any host centres that the rows will meet and that were not made from them.
     `family` names the kernels that a GPU must have passed its check for.
+    `dense_for` names a caller with no sparse path, for which sparse rows are made dense.
     """
-    n_values = math.prod(stored_values(table.values).shape)
-    layout = "csr" if isinstance(table.values, Csr) else table.dtype.name
+    stays_sparse = isinstance(table.values, Csr) and dense_for is None
+    n_values = math.prod(table.values.data.shape if stays_sparse else table.shape)
+    layout = "csr " * stays_sparse + table.dtype.name
     device = choose_device(
         option,
         table.device,
@@ -46,7 +50,7 @@ def placed(
         if not math.isfinite(magnitude):
             raise ValueError(_describe_non_finite(values, device))
         rows = Rows(values, device, magnitude, None if weights is None else device.put(weights))
-        yield within_range(rows, centers)
+        yield within_range(densified(rows, dense_for) if dense_for else rows, centers)
 
 
 def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:

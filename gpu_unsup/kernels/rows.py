@@ -54,4 +54,4 @@ def largest_magnitude(values: Array, device: Device) -> float:
 
     It is 0 for an empty array, and NaN or infinity if any value is. The host waits for it.
     """
-    return bodies_for(device).largest_magnitude(values, device)
+    return bodies_for(device, "magnitude").largest_magnitude(values, device)

@@ -35,4 +35,4 @@ def seed_search(rows: Rows, first: int, n_seeds: int, n_trials: int) -> SeedSear
     """Start from row `first`, for up to `n_seeds` seeds and `n_trials` candidates a round."""
     if rows.is_sparse:
         return sparse.SeedSearch(rows, first, n_trials)
-    return bodies_for(rows.device).SeedSearch(rows, first, n_seeds, n_trials)
+    return bodies_for(rows.device, "seeding").SeedSearch(rows, first, n_seeds, n_trials)

@@ -274,6 +274,7 @@ class GaussianMixture(DensityMixin, Estimator):
             weights=None if weights is None else weights / weights.mean(),
             centers=means,
             family="mixture",
+            dense_for=type(self).__name__,
         )
 
     @contextmanager

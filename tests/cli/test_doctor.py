@@ -5,7 +5,7 @@ import pytest
 from gpu_unsup import diagnostics
 from gpu_unsup._core import cuda
 from gpu_unsup._core.errors import DeviceError
-from gpu_unsup.kernels import selfcheck
+from gpu_unsup.kernels.selfcheck import kmeans as kmeans_check
 
 
 @pytest.fixture(autouse=True)
@@ -24,12 +24,12 @@ def test_a_gpu_that_agrees_with_the_cpu_passes(cli, emulated):
 
 
 def test_a_gpu_that_disagrees_fails(cli, emulated, monkeypatch):
-    distances = selfcheck.distances_to_all
+    distances = kmeans_check.distances_to_all
 
     def too_long_on_the_gpu(rows, centers):
         return distances(rows, centers) * (1.01 if rows.device is emulated.device else 1.0)
 
-    monkeypatch.setattr(selfcheck, "distances_to_all", too_long_on_the_gpu)
+    monkeypatch.setattr(kmeans_check, "distances_to_all", too_long_on_the_gpu)
     result = cli("doctor")
     assert "FAILED" in result.out
     assert "distances differ" in result.out

@@ -11,6 +11,7 @@ from gpu_unsup._core import cuda, placement
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.errors import NoGpuError
 from gpu_unsup.kernels import selfcheck
+from gpu_unsup.kernels.selfcheck import kmeans as kmeans_check
 from tests.samples import blobs
 
 X = blobs(100, 3)[0]
@@ -99,12 +100,12 @@ def test_data_too_large_for_the_gpu(emulated):
 
 @pytest.mark.usefixtures("any_job_repays")
 def test_a_gpu_that_gives_wrong_answers_is_not_used(emulated, monkeypatch, first_use):
-    honest = selfcheck.distances_to_all
+    honest = kmeans_check.distances_to_all
 
     def wrong_on_the_gpu(rows, centers):
         return honest(rows, centers) * (1.01 if rows.device is emulated.device else 1.0)
 
-    monkeypatch.setattr(selfcheck, "distances_to_all", wrong_on_the_gpu)
+    monkeypatch.setattr(kmeans_check, "distances_to_all", wrong_on_the_gpu)
     (warning,) = warnings_from_two_fits()
     assert "failed its check against the CPU" in warning
     with pytest.raises(DeviceError, match="distances differ"):

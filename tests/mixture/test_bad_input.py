@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from gpu_unsup import GaussianMixture
+from gpu_unsup import GaussianMixture, config_context
 from tests.samples import COVARIANCE_TYPES, blobs
 
 X = blobs(60, 2, 2)[0]
@@ -85,9 +85,13 @@ def test_stopping_early_warns():
         GaussianMixture(2, max_iter=1).fit(X)
 
 
-def test_sparse_rows_are_refused_with_a_remedy():
-    with pytest.raises(TypeError, match=r"sparse.*toarray.*PCA first"):
-        GaussianMixture(2).fit(scipy.sparse.csr_array(X))
+def test_sparse_rows_are_made_dense_within_the_budget(backend):
+    sparse = scipy.sparse.csr_array(X * (X > 0))
+    model = GaussianMixture(2, random_state=0, device=backend.option)
+    expected = model.fit(sparse.toarray()).predict_proba(sparse.toarray())
+    assert np.array_equal(model.fit(sparse).predict_proba(sparse), expected)
+    with config_context(working_memory=1e-4), pytest.raises(ValueError, match="PCA first"):
+        model.fit(sparse)
 
 
 @pytest.mark.parametrize("covariance_type", COVARIANCE_TYPES)

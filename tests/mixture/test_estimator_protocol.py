@@ -16,7 +16,11 @@ from tests.samples import COVARIANCE_TYPES, blobs
 
 
 @estimator_checks.parametrize_with_checks(
-    [GaussianMixture(covariance_type=kind) for kind in COVARIANCE_TYPES]
+    [GaussianMixture(covariance_type=kind) for kind in COVARIANCE_TYPES],
+    expected_failed_checks=lambda _: {
+        f"check_estimator_sparse_{kind}": "It takes whatever has predict_proba for a classifier."
+        for kind in ("array", "matrix")
+    },
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -1,7 +1,9 @@
 """How CPU bodies are compiled and cached."""
 
+import re
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +15,20 @@ from numba.extending import register_jitable
 # atomic operation per array per call, and a third of the compile time.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
-# Numba's cache misses edits to helpers in other files, so entries are named after all of them.
-_SOURCES_DIGEST = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-)
+_SIBLING_IMPORT = re.compile(rb"^from gpu_unsup\.kernels\.cpu\.(\w+) import", re.MULTILINE)
+
+
+@cache
+def _sources_digest(module: str) -> int:
+    """Numba's cache misses edits to helpers in other files, so entries are named after them too."""
+    source = (Path(__file__).parent / f"{module}.py").read_bytes()
+    imported = [_sources_digest(name.decode()) for name in _SIBLING_IMPORT.findall(source)]
+    return zlib.crc32(source + repr(imported).encode())
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, for calls from Python that release the GIL."""
-    function.__qualname__ += f"_{_SOURCES_DIGEST:08x}"
+    function.__qualname__ += f"_{_sources_digest(function.__module__.rpartition('.')[2]):08x}"
     try:
         return njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # Numba found nowhere to write its cache.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import ceil_div, row_blocks
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
@@ -44,7 +44,7 @@ def _sum_rows(
         frozen(rows),
         frozen(targets),
     )
-    spans = row_blocks(n_targets, -(-n_targets // n_threads))
+    spans = row_blocks(n_targets, ceil_div(n_targets, n_threads))
     for_each(lambda *span: _add_rows(*arguments, *span, out), spans)
     return out
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpu_unsup._core.blocks import round_up
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, inlined, kernel
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors, padded_to
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
@@ -62,7 +63,7 @@ def _summarise(centers: _Centers, start: int, stop: int, lanes: np.ndarray) -> N
 
 def _summarised(values: np.ndarray) -> _Centers:
     (k, d), lanes = values.shape, lanes_for(np.float64)
-    centers = _Centers(frozen(values), *np.zeros((3, padded_to(k, lanes))))
+    centers = _Centers(frozen(values), *np.zeros((3, round_up(k, lanes))))
     for_each(lambda *span: _summarise(centers, *span, np.empty(lanes)), split_rows(k, d))
     return centers
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.blocks import round_up
 from gpu_unsup.kernels.cpu.compiling import inlined, kernel
 from gpu_unsup.kernels.cpu.exponential import exp_of_negative
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, pack, padded_to
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, pack
 from gpu_unsup.kernels.cpu.tiling import TILE, product_tile
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
@@ -63,7 +64,7 @@ class Scratch(NamedTuple):
 
 def new_scratch(d: int, dtype: np.dtype) -> Scratch:
     n_panels = CHUNK // lanes_for(dtype)
-    whitened = new_panels(n_panels, padded_to(d, TILE), dtype)
+    whitened = new_panels(n_panels, round_up(d, TILE), dtype)
     return Scratch(new_panels(n_panels, d, dtype), whitened, new_list(CHUNK))
 
 
@@ -73,10 +74,10 @@ def prepare(
     # Means meet the rounded factors, so that the rounding acts on gaps and not on offsets.
     means, factors = gaussians.means, gaussians.factors.astype(dtype, copy=False)
     k, d = means.shape
-    padded = padded_to(d, TILE)
+    padded = round_up(d, TILE)
     whitening = np.zeros((0 if structure == "diag" else len(factors), padded, d), dtype)
     whitened_shifts = np.zeros(whitening.shape[:2], dtype)
-    scales = np.ones((0 if structure == "full" else padded_to(k, DIAGONAL_TILE), d), dtype)
+    scales = np.ones((0 if structure == "full" else round_up(k, DIAGONAL_TILE), d), dtype)
     shifts = np.zeros_like(scales)
     if structure == "diag":
         scales[:k], shifts[:k] = factors, -means * factors

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gpu_unsup.kernels.cpu.panels import padded_to
+from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup.kernels.cpu.screen import Groups
 from gpu_unsup.kernels.cpu.tiling import TILE
 
 
 def whole_tiles(n_points: float) -> int:
-    return padded_to(n_points, TILE)
+    return round_up(n_points, TILE)
 
 
 def consecutive_groups(n_centers: int, size: int) -> Groups:
@@ -35,7 +35,7 @@ def _bisect(centers: np.ndarray, members: np.ndarray, size: int) -> np.ndarray:
     for _ in range(3):
         position = np.einsum("ij,j->i", spread, np.einsum("ij,i->j", spread, np.sign(position)))
     ordered = members[np.argsort(position)]
-    n_groups = -(-len(members) // size)
+    n_groups = ceil_div(len(members), size)
     balanced = round(np.count_nonzero(position < 0) / size)
     cut = size * int(np.clip(balanced, max(1, n_groups // 4), n_groups - max(1, n_groups // 4)))
     return np.concatenate([_bisect(centers, half, size) for half in np.split(ordered, [cut])])

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup.kernels.cpu.compiling import frozen, inlined, kernel, weights_argument
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, padded_to
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_list
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, threads_for
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
@@ -165,9 +165,9 @@ class ClusterMeans:
     def __init__(self, rows: Rows, n_clusters: int) -> None:
         self._X, self._weights = frozen(rows.values), weights_argument(rows.weights)
         (n, d), lanes = rows.shape, lanes_for(np.float64)
-        width = padded_to(d, lanes)
+        width = round_up(d, lanes)
         n_shards = min(_MOST_SHARDS, _MOST_SHARDED_SUMS // (n_clusters * d), n // _LEAST_SHARD)
-        self._shards = row_blocks(n, padded_to(n / max(1, n_shards), _SCAN))
+        self._shards = row_blocks(n, round_up(n / max(1, n_shards), _SCAN))
         shape = (len(self._shards) * n_clusters, width)
         self._sums = _Sums(
             np.zeros(shape), np.zeros(shape), np.zeros((shape[0], _N_ENTRIES)), n_clusters
@@ -195,8 +195,8 @@ class ClusterMeans:
     def _plan_waves(self, n_threads: int) -> list[list[tuple[int, ...]]]:
         """Waves of tasks that share no account: (shard, a range of rows, a range of clusters)."""
         k, longest = self._sums.n_clusters, self._shards[0][1]
-        clusters = row_blocks(k, -(-k * len(self._shards) // n_threads))
-        step = padded_to(_VALUES_PER_CALL / self._X.shape[1], _SCAN)
+        clusters = row_blocks(k, ceil_div(k * len(self._shards), n_threads))
+        step = round_up(_VALUES_PER_CALL / self._X.shape[1], _SCAN)
         return [
             [
                 (shard, start + offset, min(start + offset + step, stop), *span)

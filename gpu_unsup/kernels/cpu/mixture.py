@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpu_unsup._core.blas import single_threaded_blas
-from gpu_unsup._core.blocks import row_blocks, working_memory
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks, working_memory
 from gpu_unsup.kernels.cpu import densities, moments
 from gpu_unsup.kernels.cpu.compiling import frozen
 from gpu_unsup.kernels.cpu.densities import CHUNK, DIAGONAL_TILE, Batch, Model
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors, padded_to
+from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows, threads_for
 from gpu_unsup.kernels.mixture import Gaussians, Moments, Output, Structure
 from gpu_unsup.kernels.rows import Rows
@@ -29,10 +29,10 @@ class MixturePasses:
         lanes = lanes_for(dtype)
 
         # An odd number of vectors to a panel keeps one component's from sharing a cache set.
-        slots = padded_to(k, DIAGONAL_TILE) + 1
+        slots = round_up(k, DIAGONAL_TILE) + 1
         chunk_bytes = CHUNK * ((slots + d) * dtype.itemsize + 24)
         wanted = min(max(_BATCH_BYTES, _MOST_SHARDS * chunk_bytes), working_memory() // 2)
-        n_chunks = max(1, min(wanted // chunk_bytes, -(-n // CHUNK)))
+        n_chunks = max(1, min(wanted // chunk_bytes, ceil_div(n, CHUNK)))
         size, n_panels = n_chunks * CHUNK, CHUNK // lanes
         pairs = new_vectors(n_chunks * n_panels * slots, dtype)
         self._batch = Batch(
@@ -42,8 +42,8 @@ class MixturePasses:
             np.empty(size),
         )
 
-        width, is_diagonal = padded_to(d, lanes), structure == "diag"
-        height = 1 if is_diagonal else padded_to(d, moments.OUTER_TILE)
+        width, is_diagonal = round_up(d, lanes), structure == "diag"
+        height = 1 if is_diagonal else round_up(d, moments.OUTER_TILE)
         self._second_shape = (1 if structure == "tied" else k, height, width)
         shard_bytes = 8 * (k * width + int(np.prod(self._second_shape)))
         affordable = min(_SHARD_BYTES, working_memory() // 2) // shard_bytes
@@ -118,7 +118,7 @@ class MixturePasses:
     def _cleared_pairs(self, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Zeroed pairs by panel, for responsibilities that are given; each row's panel and lane."""
         pairs = self._batch.pairs.reshape(-1, *self._batch.pairs.shape[2:])
-        pairs[: -(-n_rows // pairs.shape[2])] = 0
+        pairs[: ceil_div(n_rows, pairs.shape[2])] = 0
         self._batch.scale[:n_rows], self._batch.scale[n_rows:] = 1, 0
         panels, lanes = np.divmod(np.arange(n_rows), pairs.shape[2])
         return pairs, panels, lanes
@@ -145,12 +145,12 @@ class MixturePasses:
             own = moments.Sums(*(array[shard] for array in sums))
             kernel(X, *ranges, about, self._batch, own, self._m_scratch())
 
-        shards = row_blocks(len(X), padded_to(len(X) / self._n_shards, CHUNK))
+        shards = row_blocks(len(X), round_up(len(X) / self._n_shards, CHUNK))
         tasks: list[tuple[int, ...]] = [(shard, *rows) for shard, rows in enumerate(shards)]
         if not is_tied:  # Tied components share their sums, so they cannot be divided.
             n_threads = threads_for(len(X) * self._row_cycles / 4)
-            parts = 1 if n_threads == 1 else -(-4 * n_threads // len(shards))
-            groups = row_blocks(self._k, -(-self._k // parts))
+            parts = 1 if n_threads == 1 else ceil_div(4 * n_threads, len(shards))
+            groups = row_blocks(self._k, ceil_div(self._k, parts))
             tasks = [(*task, *group) for task in tasks for group in groups]
         for_each(add, tasks)
 

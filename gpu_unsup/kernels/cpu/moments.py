@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_unsup._core.blocks import ceil_div
 from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
 from gpu_unsup.kernels.cpu.densities import CHUNK, Batch
 from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels
@@ -49,7 +50,7 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(d: int, dtype: np.dtype, is_diagonal: bool) -> Scratch:
-    n_blocks = -(-d // lanes_for(dtype))
+    n_blocks = ceil_div(d, lanes_for(dtype))
     blocks = new_panels(n_blocks, CHUNK + 1, dtype)
     blocks[:, -lanes_for(dtype) :] = 0
     gaps, weighted = (

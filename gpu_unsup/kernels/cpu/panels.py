@@ -13,10 +13,6 @@ LIST_SLACK = 40  # Entries past a list's end that appending and padding may writ
 _ROWS, _FIRST, _LISTED, _POSITION, _SCALE, _OFFSET, _PANEL = range(7)  # `pack`'s arguments.
 
 
-def padded_to(count: float, multiple: int) -> int:
-    return int(-(-count // multiple)) * multiple
-
-
 def lanes_for(dtype: Any) -> int:
     return PANEL_BYTES // np.dtype(dtype).itemsize
 

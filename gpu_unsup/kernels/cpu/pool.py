@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from joblib import cpu_count
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import round_up, row_blocks
 
 Result = TypeVar("Result")
 
@@ -57,7 +57,7 @@ def split_rows(n_rows: int, cycles_per_row: float, multiple: int = 1) -> list[tu
     if total < 2 * _SMALLEST_TASK:
         return [(0, n_rows)]
     cycles = min(max(total / (_TASKS_PER_THREAD * thread_count()), _SMALLEST_TASK), _LARGEST_TASK)
-    return row_blocks(n_rows, -(-int(cycles / cycles_per_row + 1) // multiple) * multiple)
+    return row_blocks(n_rows, round_up(int(cycles / cycles_per_row + 1), multiple))
 
 
 def _claim(pending: deque[tuple[int, ...]]) -> tuple[int, ...] | None:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_unsup._core.blocks import ceil_div
 from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.vectors import (
     as_float64,
@@ -61,7 +62,7 @@ class Groups(NamedTuple):
 
     @property
     def n_groups(self) -> int:
-        return -(-len(self.group_of) // self.size)
+        return ceil_div(len(self.group_of), self.size)
 
 
 class Frame:
@@ -69,7 +70,7 @@ class Frame:
 
     def __init__(self, rows: Rows) -> None:
         X = rows.values
-        sample = np.sort(X[:: -(-len(X) // _ORIGIN_SAMPLE)], axis=0)
+        sample = np.sort(X[:: ceil_div(len(X), _ORIGIN_SAMPLE)], axis=0)
         origin = sample[len(sample) // 2]  # A median, which outliers cannot drag away.
         self.scale = 2.0 ** (_SCALED_EXPONENT - math.frexp(rows.magnitude)[1])
         self._offset = origin * -self.scale

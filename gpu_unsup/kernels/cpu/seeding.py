@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
 from gpu_unsup.kernels.cpu.panels import (
     lanes_for,
@@ -16,7 +17,6 @@ from gpu_unsup.kernels.cpu.panels import (
     new_vectors,
     pack,
     pad_list,
-    padded_to,
 )
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, tile_points
@@ -179,14 +179,14 @@ class SeedSearch:
     def __init__(self, rows: Rows, first: int, n_seeds: int, n_trials: int) -> None:
         self._X, self._weights = frozen(rows.values), weights_argument(rows.weights)
         (n, d), dtype = rows.shape, rows.dtype
-        n_blocks = -(-n // _BLOCK)
+        n_blocks = ceil_div(n, _BLOCK)
         self._state = _State(
             closest=np.zeros(n_blocks * _BLOCK, dtype),
             owner=np.zeros(n_blocks * _BLOCK, np.int32),
             flags=np.zeros(n_blocks * _BLOCK, np.int32),
             safe=np.zeros(n_seeds, dtype),
             costs=np.zeros(n_blocks),
-            gains=np.zeros((n_blocks, padded_to(n_trials, TILE))),
+            gains=np.zeros((n_blocks, round_up(n_trials, TILE))),
         )
         n_lane_gains = self._state.gains.shape[1] * lanes_for(dtype)
         self._scratch = per_thread(

@@ -13,8 +13,8 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
+from gpu_unsup._core.blocks import round_up
 from gpu_unsup.kernels.cpu.emitter import Emitter, intrinsic, lowering, vector_like
-from gpu_unsup.kernels.cpu.panels import padded_to
 
 TILE = 6
 _LINE_BITS = 512
@@ -25,7 +25,7 @@ _PANEL, _POINTS, _FIRST, _ROWS, _NEXT_ROW, _ROW_TERMS, _POINT_TERMS = range(
 
 def tile_points(points: np.ndarray, dtype: Any) -> np.ndarray:
     """A copy of `points`, with rows of zeros to fill its last tile."""
-    padded = np.zeros((padded_to(len(points), TILE), points.shape[1]), dtype)
+    padded = np.zeros((round_up(len(points), TILE), points.shape[1]), dtype)
     padded[: len(points)] = points
     return padded
 

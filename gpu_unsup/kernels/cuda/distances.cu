@@ -6,7 +6,7 @@
 //
 // Threads
 //   One thread per value.
-template <typename T>
+template <typename T>  // float only
 __global__ void split_centers(const double* centers, long long size, T* high, T* low) {
   const long long i = grid_thread();
   if (i >= size) return;

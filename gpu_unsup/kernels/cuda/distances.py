@@ -1,9 +1,9 @@
 """The bodies of `sq_distances_to_assigned` and `distances_to_all`."""
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import ceil_div, row_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import TILE_ROWS
-from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, rows_of, threads_for
+from gpu_unsup.kernels.cuda.launching import Launcher, rows_of, threads_for
 from gpu_unsup.kernels.rows import Rows
 
 

@@ -1,8 +1,9 @@
 """The body of `precision_factors`."""
 
+from gpu_unsup._core.blocks import ceil_div
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.cuda.catalog import PIVOTS, THREADS
-from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, threads_for
+from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
 
 
 def precision_factors(covariances: Array, least_pivot: float, device: Device) -> Array:

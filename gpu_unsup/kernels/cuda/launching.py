@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup._core.cuda import CudaDevice
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.cuda.catalog import KERNELS, THREADS, TILE_ROWS, WARP
@@ -12,14 +12,6 @@ from gpu_unsup.kernels.cuda.catalog import KERNELS, THREADS, TILE_ROWS, WARP
 STEPS_PER_LAUNCH = {"float": 2**33, "double": 2**28}
 # Kernels count the rows of one launch in 32 bits, and their queues hold that many.
 MOST_ROWS_PER_LAUNCH = 2**24
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(count: int, multiple: int) -> int:
-    return ceil_div(count, multiple) * multiple
 
 
 def threads_for(items: int) -> int:

@@ -1,19 +1,17 @@
 """The bodies of `ClusterMeans`: sort the rows by label, then sum them in that order."""
 
-from gpu_unsup._core.blocks import row_blocks, working_memory
+from gpu_unsup._core.blocks import ceil_div, working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import STRETCH, WARP
-from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, threads_for, warps_for
+from gpu_unsup.kernels.cuda.launching import Launcher, threads_for, warps_for
 from gpu_unsup.kernels.rows import Rows
 
 # One warp ranks a chunk in order, so short ones finish soonest. A chunk also has at least k rows,
 # which keeps the tallies to one per row.
 _CHUNK_ROWS = 256
-# A warp adds a CSR row 32 values at a time, each a round trip to memory of about a microsecond.
-CSR_TRIPS_PER_LAUNCH = 2**16
 
 
-class _SortedMeans:
+class SortedMeans:
     """What dense and CSR rows share: everything but the sums over one segment."""
 
     def __init__(self, rows: Rows, n_clusters: int, shortest_segment: int) -> None:
@@ -69,7 +67,7 @@ class _SortedMeans:
         raise NotImplementedError
 
 
-class ClusterMeans(_SortedMeans):
+class ClusterMeans(SortedMeans):
     def __init__(self, rows: Rows, n_clusters: int) -> None:
         super().__init__(rows, n_clusters, STRETCH)
 
@@ -77,20 +75,3 @@ class ClusterMeans(_SortedMeans):
         rows, d = self._rows, self._rows.shape[1]
         blocks = warps_for(self._most_segments * ceil_div(d, WARP))
         self._launch("sum_segments", blocks, rows.values, d, rows.weights, *segments)
-
-
-class CsrClusterMeans(_SortedMeans):
-    def __init__(self, rows: Rows, n_clusters: int) -> None:
-        n, d = rows.shape
-        per_row = max(1, rows.values.data.size // n)
-        # A segment's dense sums should cost no more than a few times its stored values.
-        super().__init__(rows, n_clusters, max(WARP, d // (8 * per_row)))
-        rows_per_launch = CSR_TRIPS_PER_LAUNCH // ceil_div(per_row, WARP)
-        self._spans = row_blocks(min(n, self._segment_rows), rows_per_launch)
-
-    def _sum_segments(self, *segments: object) -> None:
-        rows, blocks = self._rows, warps_for(self._most_segments)
-        inputs = *rows.values[:3], rows.shape[1], rows.weights
-        self._partials[...] = 0.0
-        for start, stop in self._spans:
-            self._launch("sum_csr_segments", blocks, *inputs, start, stop, *segments)

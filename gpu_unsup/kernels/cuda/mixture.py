@@ -6,14 +6,12 @@ Batches depend on shape and `working_memory` alone, and so does the order of eve
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpu_unsup._core.blocks import row_blocks, working_memory
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks, working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import PANEL, SHARES_PER_THREAD, WARP
 from gpu_unsup.kernels.cuda.launching import (
     Launcher,
-    ceil_div,
     lanes_for,
-    round_up,
     rows_of,
     threads_for,
     warps_for,

@@ -1,5 +1,6 @@
 """Moments summed over batches of rows, in the slots that moments.cu describes."""
 
+from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import (
     BLENDED_COLUMNS,
@@ -11,9 +12,7 @@ from gpu_unsup.kernels.cuda.catalog import (
 )
 from gpu_unsup.kernels.cuda.launching import (
     Launcher,
-    ceil_div,
     lanes_for,
-    round_up,
     threads_for,
     warps_for,
 )

@@ -7,10 +7,10 @@ queues between them stay on the device, so the host never learns how many rows e
 import math
 from typing import NamedTuple
 
-from gpu_unsup._core.blocks import row_blocks, working_memory
+from gpu_unsup._core.blocks import ceil_div, row_blocks, working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import DIRECT_DEPTH, PACKED_CENTERS, SLAB, TILE_ROWS
-from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, rows_of, threads_for, warps_for
+from gpu_unsup.kernels.cuda.launching import Launcher, rows_of, threads_for, warps_for
 from gpu_unsup.kernels.rows import Rows
 
 # Narrower rows cost less than the reduction that follows them; the error bound's proof ends here.

@@ -9,7 +9,7 @@
 //   One warp per column, one lane per sampled row.
 // Invariants
 //   - Equal values are ranked by lane, so the ranks are 0 to 31.
-template <typename T>
+template <typename T>  // float only
 __global__ void find_origin(const T* X, long long n, int d, float* origin) {
   const long long column = grid_warp();
   if (column >= d) return;
@@ -30,7 +30,7 @@ __global__ void find_origin(const T* X, long long n, int d, float* origin) {
 //   One warp per row, striding over the grid.
 // Memory
 //   Global     A row is read twice, the second time from cache, and half its size is written.
-template <typename T>
+template <typename T>  // float only
 __global__ void pack_rows(const T* __restrict__ X, int n, int d, const float* __restrict__ origin,
                           unsigned* __restrict__ directions, float* __restrict__ polars) {
   for (long long row = grid_warp(); row < n; row += grid_warps())

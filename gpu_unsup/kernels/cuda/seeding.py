@@ -2,10 +2,10 @@
 
 import math
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import ceil_div, row_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import TILE_ROWS, TRIALS_PER_PASS
-from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, rows_of, threads_for
+from gpu_unsup.kernels.cuda.launching import Launcher, rows_of, threads_for
 from gpu_unsup.kernels.rows import Rows
 
 # Enough to fill any card several times over. Each block leaves one sum per candidate.

@@ -1,8 +1,9 @@
 """Squared whitened distances for a batch of rows, laid out as whitening.cu describes."""
 
+from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import PANEL, THREAD_BYTES, WARP
-from gpu_unsup.kernels.cuda.launching import Launcher, ceil_div, round_up, threads_for, warps_for
+from gpu_unsup.kernels.cuda.launching import Launcher, threads_for, warps_for
 from gpu_unsup.kernels.mixture import Gaussians, Structure
 
 # A batch has fewer rows the wider they are. A warp for every so many columns makes up for that.

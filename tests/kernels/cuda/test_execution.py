@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_unsup import config_context
-from gpu_unsup.kernels.cuda import launching, means, mixture, moments, nearest, seeding
+from gpu_unsup.kernels import selfcheck
+from gpu_unsup.kernels.cuda import csr, launching, means, mixture, moments, nearest, seeding
 from gpu_unsup.kernels.cuda.catalog import KERNELS
 from gpu_unsup.kernels.mixture import mixture_passes
 from gpu_unsup.kernels.rows import Rows
@@ -69,7 +70,7 @@ def short_launches(gpu_backend, monkeypatch):
     monkeypatch.setattr(gpu_backend.device, "multiprocessors", 1)
     monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**18, "double": 2**17})
     monkeypatch.setattr(launching, "MOST_ROWS_PER_LAUNCH", 201)
-    monkeypatch.setattr(means, "CSR_TRIPS_PER_LAUNCH", 7)
+    monkeypatch.setattr(csr, "CSR_TRIPS_PER_LAUNCH", 7)
     monkeypatch.setattr(seeding, "MOST_SCORING_BLOCKS", 1)
 
 
@@ -100,16 +101,11 @@ def test_work_split_over_many_launches(gpu_backend, recipe):
     run_checks(gpu_backend.device, recipe.make())
 
 
-def test_every_instantiation_is_executed(emulated, monkeypatch):
+def test_the_self_check_executes_every_instantiation(emulated, monkeypatch):
     monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**16, "double": 2**16})
     launched, run = set(), emulated.device._run
     monkeypatch.setattr(emulated.device, "_run", lambda k, *rest: (launched.add(k), run(k, *rest)))
-    for dtype in DTYPES:
-        for sparse in False, True:
-            run_checks(emulated.device, Recipe("plain", 30, 20, 15, dtype, sparse).make())
-        for structure in STRUCTURES:
-            recipe = MixtureRecipe("overlapping", 30, 3, 2, structure, dtype, False)
-            run_mixture_checks(emulated.device, recipe)
+    assert [f for f in selfcheck.compare_with_cpu(emulated.device) if not f.passed] == []
     assert launched == set(KERNELS.values())
 
 

@@ -1,0 +1,161 @@
+"""Dense rows under a tuned metric, as the distance tiles see them.
+
+Tiles give a *reduced* distance between *points*: the sum of squared differences, or under
+"manhattan" of absolute ones. Cosine and haversine rows become points on the unit sphere.
+
+The *exact* reduced distance is that sum in float64, over the columns in order, with every product
+and sum rounded by itself. It has the same bits on every device, and those of SciPy's `cdist`.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpu_unsup._core.blocks import blocks_within_budget
+from gpu_unsup._core.device import Array
+from gpu_unsup._core.metric import TUNED
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.take import take_rows
+
+_FROM_REDUCED = {
+    "euclidean": math.sqrt,
+    "cosine": lambda reduced: min(reduced / 2, 2.0),
+    "haversine": lambda reduced: 2 * math.asin(min(math.sqrt(reduced) / 2, 1.0)),
+}
+_ANGLE_SLACK = 1 + 1e-6  # float32's pi is above the true one.
+
+
+@dataclass(frozen=True)
+class Space:
+    """Point i is `float64(rows.values[i]) * scales[i]`, rounded; without `scales`, the row itself.
+
+    Attributes
+    ----------
+    rows : Rows
+        Dense and unweighted.
+    metric : one of `TUNED`
+    scales : float64 array of shape (n,), or None
+        Only under "cosine", where they spare a float64 copy of the unit rows.
+    blank : bool array of shape (n,), or None if there are no such rows
+        Rows of zeros under "cosine". scikit-learn puts them at 1 from every other row. An added
+        column does that for all but two blank rows together, and a blank query in a space that
+        has no such column: callers must overwrite what primitives give for those.
+    """
+
+    rows: Rows
+    metric: str
+    scales: Array | None = None
+    blank: Array | None = None
+
+    @property
+    def code(self) -> int:
+        """The number by which kernels know the metric."""
+        return TUNED.index(self.metric)
+
+    @property
+    def magnitude(self) -> float:
+        """At least the largest absolute coordinate of a point."""
+        return self.rows.magnitude if self.scales is None else 1.0
+
+    def take(self, indices: Array) -> "Space":
+        """The rows at int64 `indices`."""
+        xp = self.rows.device.xp
+        scales, blank = (a if a is None else xp.take(a, indices) for a in (self.scales, self.blank))
+        return Space(take_rows(self.rows, indices), self.metric, scales, blank)
+
+    def block(self, start: int, stop: int) -> Array:
+        """Some of the points, exactly, as float64. It may be a view."""
+        xp, stop = self.rows.device.xp, min(stop, self.rows.shape[0])
+        values = xp.astype(self.rows.values[start:stop, :], xp.float64, copy=False)
+        return values if self.scales is None else values * self.scales[start:stop, None]
+
+    def points(self) -> Rows:
+        """The points rounded to the rows' dtype, for work that need not be exact."""
+        if self.scales is None:
+            return self.rows
+        (n, d), device = self.rows.shape, self.rows.device
+        unit = device.empty((n, d), self.rows.dtype)
+        for start, stop in blocks_within_budget(n, 24 * d, 2**24):
+            unit[start:stop, :] = device.xp.astype(self.block(start, stop), unit.dtype, copy=False)
+        return Rows(unit, device, 1.0)
+
+
+def space_of(rows: Rows, metric: str, *, meeting: Space | None = None) -> Space:
+    """Map dense `rows`; as queries, they must name the space that they are `meeting`.
+
+    The host waits, under "cosine" and "haversine".
+    """
+    rows = rows.unweighted()
+    if metric == "haversine":
+        return Space(_on_the_globe(rows), metric)
+    if metric != "cosine":
+        return Space(rows, metric)
+
+    xp, lengths = rows.device.xp, _lengths(rows)
+    blank = lengths == 0
+    has_blank = bool(rows.device.read(xp.any(blank)))
+    if has_blank if meeting is None else meeting.rows.shape[1] > rows.shape[1]:
+        values = xp.concat([rows.values, xp.astype(blank, rows.dtype)[:, None]], axis=1)
+        rows = replace(rows, values=values, magnitude=max(rows.magnitude, 1.0))
+    return Space(rows, metric, 1 / xp.where(blank, 1.0, lengths), blank if has_blank else None)
+
+
+def reduced_limit(radius: float, metric: str) -> float:
+    """The largest reduced distance that is reported as at most `radius`; -1 if there is none."""
+    reported = _FROM_REDUCED.get(metric, float)
+    # Non-negative floats are ordered as their bits are.
+    inside, outside = -1, int(np.float64(math.inf).view(np.int64))
+    while outside - inside > 1:
+        middle = (inside + outside) // 2
+        if reported(np.int64(middle).view(np.float64)) <= radius:
+            inside = middle
+        else:
+            outside = middle
+    return -1.0 if inside < 0 else float(np.int64(inside).view(np.float64))
+
+
+def _lengths(rows: Rows) -> Array:
+    (n, d), xp = rows.shape, rows.device.xp
+    lengths = rows.device.empty(n, xp.float64)
+    for start, stop in blocks_within_budget(n, 16 * d, 2**22 if xp is np else 2**28):
+        block = xp.astype(rows.values[start:stop, :], xp.float64, copy=False)
+        lengths[start:stop] = xp.sqrt(xp.vecdot(block, block))
+    return lengths
+
+
+def _on_the_globe(rows: Rows) -> Rows:
+    if rows.shape[1] != 2:
+        raise ValueError(
+            "The haversine distance is only valid in 2 dimensions, latitude and longitude in "
+            f"radians; X has {rows.shape[1]} columns."
+        )
+    xp = rows.device.xp
+    angles = xp.astype(rows.values, xp.float64, copy=False)
+    latitude, longitude = angles[:, 0], angles[:, 1]
+    reach = xp.stack([xp.max(xp.abs(latitude)), xp.max(xp.abs(longitude))])
+    _check_radians(*rows.device.read(reach))
+    ring = xp.cos(latitude)
+    points = [ring * xp.cos(longitude), ring * xp.sin(longitude), xp.sin(latitude)]
+    return Rows(xp.stack(points, axis=1), rows.device, 1.0)
+
+
+def _check_radians(latitude: Any, longitude: Any) -> None:
+    def fit(first: float, second: float, right_angle: float) -> bool:
+        return first <= right_angle * _ANGLE_SLACK and second <= 4 * right_angle * _ANGLE_SLACK
+
+    if fit(latitude, longitude, math.pi / 2):
+        return
+    if fit(longitude, latitude, math.pi / 2):
+        cause = "The columns look swapped: put latitude first. If they are degrees, use np.radians."
+    elif fit(latitude, longitude, 90):
+        cause = "They look like degrees: convert them with np.radians."
+    elif fit(longitude, latitude, 90):
+        cause = "They look like degrees in swapped columns: use np.radians, with latitude first."
+    else:
+        cause = "They are not degrees either; for projected coordinates, use metric='euclidean'."
+    raise ValueError(
+        "The haversine distance takes latitude (up to pi/2) and longitude (up to 2 pi) in radians, "
+        f"but the columns of X reach {latitude:.4g} and {longitude:.4g}. {cause}"
+    )

@@ -1,0 +1,236 @@
+"""Faults in the kernels of k-means and Gaussian mixtures."""
+
+from functools import partial
+
+import pytest
+
+from gpu_unsup import config_context
+from gpu_unsup.kernels.cuda import moments
+from tests.kernels.cases import Recipe
+from tests.kernels.checks import CHECKS
+from tests.kernels.cuda import test_error_bounds as bounds
+from tests.kernels.cuda.test_execution import check_equal_terms_do_not_drift
+from tests.kernels.mixture_checks import MIXTURE_CHECKS, MixtureRecipe, check_precision_factors
+
+
+def check(name, *recipe, sparse=False):
+    return lambda device: CHECKS[name](device, Recipe(*recipe, "float32", sparse).make())
+
+
+def mixture(name, structure, n=300, d=9, k=5, kind="overlapping"):
+    recipe = MixtureRecipe(kind, n, d, k, structure, "float32", False)
+    return lambda device: MIXTURE_CHECKS[name](device, recipe.make())
+
+
+def check_bounds(make):
+    return lambda device: bounds.check_tensor_bounds(device, make())
+
+
+DIRECT = check("nearest", "near_ties", 140, 16, 70)
+TENSOR = check("nearest", "near_ties", 140, 140, 70)
+TIES = check("nearest", "exact_ties", 140, 4, 40)
+MEANS = check("means", "plain", 1100, 5, 2)
+SEEDS = check("seed_search", "plain", 300, 5, 2)
+CSR_MEANS = check("means", "plain", 90, 21, 2, sparse=True)
+FACTORS = partial(check_precision_factors, m=5, d=35)
+
+
+def three_way_calls(device):
+    case = Recipe("plain", 50, 4, 6, "float32").make()
+    CHECKS["nearest"](device, case._replace(centers=1 + 1e-9 * case.centers))
+
+
+def nearly_covered(name):
+    """CSR rows that differ from their centres only by traces, some in columns of their own."""
+
+    def run(device):
+        case = Recipe("plain", 40, 21, 24, "float64", sparse=True).make()
+        centers = case.X[:8].repeat(3, axis=0) + 1e-9 * case.centers
+        CHECKS[name](device, case._replace(centers=centers))
+
+    return run
+
+
+def long_segments(device):
+    with config_context(working_memory=0):
+        check("means", "plain", 600, 300, 1)(device)
+
+
+def one_slot_of_equal_terms(device):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(moments, "WANTED_WARPS", 1)
+        check_equal_terms_do_not_drift(device, "diag")
+
+
+# Each barrier, named by its comment, and a check that needs it.
+BARRIERS = {
+    "The last call's sums have been read.": SEEDS,
+    "This call's sums are written.": MEANS,
+    "The last stage has been read.": DIRECT,
+    "This stage is written.": DIRECT,
+    "This stage is written, and the other has been read.": TENSOR,
+    "They have been read.": MEANS,
+    "Every run is counted.": MEANS,
+    "The room is claimed.": MEANS,
+    "This stretch is staged.": MEANS,
+    "The last stretch has been read.": long_segments,
+    "The costs are written, and the last choice has been read.": SEEDS,
+    "The choice is made.": SEEDS,
+    "These rows are kept.": mixture("weigh", "diag"),
+    "This pivot's column is written.": FACTORS,
+}
+# A shuffle, ballot or match stands beside each of these. In the emulator it orders memory; CUDA
+# does not promise that it will.
+MASKED_BARRIERS = {
+    "The tallies so far are written.",
+    "This row is added.",
+    "The rows kept last have been read.",
+}
+
+# What is replaced, by what, and a check that must notice.
+FAULTS = {
+    "copies not awaited": ("      finish_copies();\n", "", check_bounds(bounds.unequal_lengths)),
+    "a row too few": ("position < rows.count}", "position < rows.count - 1}", DIRECT),
+    "a read past the rows": ("min(position, count - 1)", "min(position, count)", DIRECT),
+    "a centre too many": (
+        "center_in(slot) < centers.count",
+        "center_in(slot) <= centers.count",
+        check("nearest", "plain", 99, 4, 5),
+    ),
+    "a column too few": ("level < depth; ++level", "level < depth - 1; ++level", DIRECT),
+    "a slab too few": ("s >= slabs_left)", "s >= slabs_left - 2)", TENSOR),
+    "shared overrun": ("i < STRETCH; i += WARP", "i <= STRETCH; i += WARP", MEANS),
+    "a CSR value too few": ("i < end; i += WARP", "i < end - 1; i += WARP", CSR_MEANS),
+    "a centre's column too many": (
+        "column < d; column += THREADS) {\n    own",
+        "column <= d; column += THREADS) {\n    own",
+        nearly_covered("assigned_distances"),
+    ),
+    "a CSR centre too few": (
+        "member; center < k;",
+        "member; center < k - 1;",
+        check("nearest", "near_ties", 40, 9, 3, sparse=True),
+    ),
+    "a centre's first column left out": (
+        "long long column = threadIdx.x;",
+        "long long column = threadIdx.x + 1;",
+        nearly_covered("all_distances"),
+    ),
+    "cancelled pairs kept": ("pair.doubtful ? row", "false ? row", nearly_covered("all_distances")),
+    "cancelled labels kept": (
+        "width) > 1) search",
+        "width) > k) search",
+        nearly_covered("nearest"),
+    ),
+    "cancelled norms kept": (
+        "(whole.low - covered.low)",
+        "0",
+        nearly_covered("assigned_distances"),
+    ),
+    "ties to the highest": ("other.center < center", "other.center > center", TIES),
+    "no duels": ("state.second <= limit", "false", TENSOR),
+    "no full scans": ("state.third <= limit", "false", three_way_calls),
+    "centres' rounding ignored": (
+        "per_norm * norms[center]",
+        "0",
+        check("nearest", "offset", 300, 3, 9),
+    ),
+    "halves' rounding halved": (
+        "1.01f * sqrt",
+        "0.5f * sqrt",
+        check_bounds(bounds.aligned_roundings),
+    ),
+    "accumulation ignored": (
+        "rounding + accumulation",
+        "rounding",
+        check_bounds(bounds.dropped_products),
+    ),
+    "lengths' rounding ignored": ("(d / 16 + 40) *", "0 *", check_bounds(bounds.unequal_lengths)),
+    "underflow ignored": ("d * 0x1p-120f", "0", check_bounds(bounds.underflowing_squares)),
+    "a transposed row too few": (
+        "row < n && first + i",
+        "row < n - 1 && first + i",
+        mixture("evaluate", "diag"),
+    ),
+    "a padded component too few": (
+        "place >= ceil_div(k, PANEL) * PANEL",
+        "place >= k - 1",
+        mixture("evaluate", "diag"),
+    ),
+    "a factor's diagonal left out": (
+        "= line <= column &&",
+        "= line < column &&",
+        mixture("evaluate", "full"),
+    ),
+    "a shift's last term left out": (
+        "line <= column; ++line",
+        "line < column; ++line",
+        mixture("evaluate", "tied"),
+    ),
+    "a stored component too many": (
+        "PANEL + i < k) sums",
+        "PANEL + i <= k) sums",
+        mixture("evaluate", "diag"),
+    ),
+    "a panel too few": ("panel < n_panels;", "panel < n_panels - 1;", mixture("evaluate", "full")),
+    "a whitened column too many": (
+        "PANEL + i < d) take",
+        "PANEL + i <= d) take",
+        mixture("evaluate", "tied"),
+    ),
+    "a part too few": (
+        "part < parts; ++part",
+        "part < parts - 1; ++part",
+        mixture("evaluate", "diag", 9, 40),
+    ),
+    "equal joints to the highest": (
+        "joint > best)",
+        "joint >= best)",
+        mixture("evaluate", "diag", kind="twins"),
+    ),
+    "lanes' sums not rescaled": (
+        "sum * exp(own - best)",
+        "sum",
+        mixture("evaluate", "diag", 9, 2, 140),
+    ),
+    "distance left out of the cutoff": (
+        "responsibility * (1 + distance)",
+        "responsibility",
+        mixture("expect", "diag", k=40),
+    ),
+    "a share too few": (
+        "SHARES_PER_THREAD, k); ++",
+        "SHARES_PER_THREAD, k - 1); ++",
+        mixture("weigh", "diag"),
+    ),
+    "a kept row too many": (
+        "row < stop && loaded",
+        "row <= stop && loaded",
+        mixture("weigh", "diag"),
+    ),
+    "a spare lane at work": (
+        "at < min(abreast, count)",
+        "at < min(abreast + 1, count)",
+        mixture("weigh", "full"),
+    ),
+    "a cell's column too many": (
+        "ceil_div(d - first, period)",
+        "ceil_div(d + 1 - first, period)",
+        mixture("weigh", "tied"),
+    ),
+    "no carries on the way": ("uncarried >= CARRY_ROWS", "false", one_slot_of_equal_terms),
+    "a blended component too few": (
+        "leader + j < k ?",
+        "leader + j < k - 1 ?",
+        mixture("weigh", "tied"),
+    ),
+    "a slot too few": ("slot < slots;", "slot < slots - 1;", mixture("weigh_labels", "diag")),
+    "mirrored entries apart": ("(lead == 0 && down < across)", "false", mixture("weigh", "full")),
+    "an earlier column too few": ("column < first; ++", "column < first - 1; ++", FACTORS),
+    "pivots of rounding accepted": (
+        "pivot > tolerance *",
+        "pivot > 0 *",
+        partial(check_precision_factors, m=5, d=2),
+    ),
+    "the diagonal cleared": ("index % d < line % d", "index % d <= line % d", FACTORS),
+}
