@@ -66,19 +66,26 @@ def _point_terms(e: Emitter, position: int, lanes: int) -> list[Any]:
     return [e.splat(b.load(place), lanes) for place in places]
 
 
-@intrinsic
-def direct_tile(_: Any, panel: Any, points: Any, first: Any, X: Any, next_row: Any) -> Any:
-    """Squared distances to `points[first : first + TILE]`, from direct differences."""
-    vector = vector_like(panel)
+def _tile_of_gaps(add: Callable[[Emitter, Any, Any], Any]) -> Any:
+    """A tile that folds `add(emitter, direct difference, running)` over the columns."""
 
-    def emit(e: Emitter) -> Any:
-        def step(x: Any, coordinate: Any, running: Any) -> Any:
-            gap = e.builder.fsub(x, coordinate)
-            return e.llvm("fmuladd", gap, gap, running)
+    def tile(_: Any, panel: Any, points: Any, first: Any, X: Any, next_row: Any) -> Any:
+        vector = vector_like(panel)
 
-        return _emit_tile(e, [e.context.get_value_type(vector)(None)] * TILE, step)
+        def emit(e: Emitter) -> Any:
+            zeros = [e.context.get_value_type(vector)(None)] * TILE
+            return _emit_tile(e, zeros, lambda x, c, run: add(e, e.builder.fsub(x, c), run))
 
-    return types.UniTuple(vector, TILE)(panel, points, first, X, next_row), lowering(emit)
+        return types.UniTuple(vector, TILE)(panel, points, first, X, next_row), lowering(emit)
+
+    return intrinsic(tile)
+
+
+# Squared distances to `points[first : first + TILE]`.
+direct_tile = _tile_of_gaps(lambda e, gap, running: e.llvm("fmuladd", gap, gap, running))
+# The same with each product rounded: in float64, the exact reduced distances of `kernels.space`.
+unfused_tile = _tile_of_gaps(lambda e, gap, run: e.builder.fadd(run, e.builder.fmul(gap, gap)))
+manhattan_tile = _tile_of_gaps(lambda e, gap, run: e.builder.fadd(run, e.llvm("fabs", gap)))
 
 
 @intrinsic
