@@ -22,6 +22,12 @@ inline double __dmul_rn(double a, double b) {
 }
 inline float sqrt(float value) { return __builtin_sqrtf(value); }
 inline double sqrt(double value) { return __builtin_sqrt(value); }
+inline float fabs(float value) { return __builtin_fabsf(value); }
+inline double fabs(double value) { return __builtin_fabs(value); }
+inline float asin(float value) { return __builtin_asinf(value); }
+inline double asin(double value) { return __builtin_asin(value); }
+inline float fmin(float a, float b) { return __builtin_fminf(a, b); }
+inline double fmin(double a, double b) { return __builtin_fmin(a, b); }
 inline float exp(float value) { return __builtin_expf(value); }
 inline double exp(double value) { return __builtin_exp(value); }
 inline float log(float value) { return __builtin_logf(value); }

@@ -1,8 +1,31 @@
-// Squared distances from direct differences, by plain FMA in the data's own type.
+// Sums over the columns of each pair, by plain FMA in the data's own type.
 #include "tiling.cuh"
 
 // Columns staged at a time.
 constexpr int DIRECT_DEPTH = 16;
+
+// Steps: how one column of a row and a centre adds to their sum.
+struct SquaredGap {
+  template <typename T>
+  __device__ static T add(T x, T c, T sum) {
+    const T gap = x - c;
+    return fma(gap, gap, sum);
+  }
+};
+
+struct AbsoluteGap {
+  template <typename T>
+  __device__ static T add(T x, T c, T sum) {
+    return sum + fabs(x - c);
+  }
+};
+
+struct Product {
+  template <typename T>
+  __device__ static T add(T x, T c, T sum) {
+    return fma(x, c, sum);
+  }
+};
 
 // Memory
 //   Shared     DIRECT_DEPTH columns of the rows and of the centres, transposed, so that a thread
@@ -13,7 +36,7 @@ constexpr int DIRECT_DEPTH = 16;
 //   - A pair's sum runs over columns in the same order wherever the pair falls in a tile.
 //   - Each stage is summed apart, so a term meets at most DIRECT_DEPTH + 3 + d / DIRECT_DEPTH
 //     roundings.
-template <typename T, int SLOT_COUNT>
+template <typename T, int SLOT_COUNT, typename Step = SquaredGap>
 struct DirectTile {
   using Value = T;
   static constexpr int SLOTS = SLOT_COUNT;
@@ -82,10 +105,8 @@ struct DirectTile {
 #pragma unroll
       for (int r = 0; r < QUAD_ROWS; ++r)
 #pragma unroll
-        for (int slot = 0; slot < SLOTS; ++slot) {
-          const T gap = x.at[r] - c.at[slot];
-          partial[r][slot] = fma(gap, gap, partial[r][slot]);
-        }
+        for (int slot = 0; slot < SLOTS; ++slot)
+          partial[r][slot] = Step::add(x.at[r], c.at[slot], partial[r][slot]);
     }
 #pragma unroll
     for (int r = 0; r < QUAD_ROWS; ++r)
