@@ -1,6 +1,9 @@
 """Distances that are reported to the user, and so come from direct differences."""
 
+from typing import Protocol
+
 from gpu_unsup._core.device import Array
+from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels import sparse
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.rows import Rows
@@ -19,11 +22,30 @@ def sq_distances_to_assigned(rows: Rows, centers: Array, labels: Array) -> Array
     return bodies_for(rows.device, "distances").sq_distances_to_assigned(rows, centers, labels)
 
 
-def distances_to_all(rows: Rows, centers: Array) -> Array:
-    """The Euclidean distance from each row to each centre, shape (n, k), in the rows' dtype.
+def distances_to_all(rows: Rows, centers: Array, metric: str = "euclidean") -> Array:
+    """The distance from each row to each centre, shape (n, k), in the rows' dtype.
 
-    Right to that dtype's rounding, relative to the distance itself, for centres rounded to it.
+    Right to that dtype's rounding, relative to the distance itself, for centres rounded to it. They
+    may have that dtype already, and passing `rows.values` itself lets symmetry be used.
+    Under "cosine" and "haversine", both sides are points of a `Space`. CSR rows are Euclidean only.
     """
     if rows.is_sparse:
         return sparse.distances_to_all(rows, centers)
-    return bodies_for(rows.device, "distances").distances_to_all(rows, centers)
+    bodies = bodies_for(rows.device, "distances")
+    return bodies.distances_to_all(rows, centers, TUNED.index(metric))
+
+
+class CsrPairs(Protocol):
+    def block(self, start: int, stop: int) -> Array:
+        """The distances from those queries to every row, as float64 of shape (stop - start, n).
+
+        They are right to 1e-10 of themselves, so equal rows are at exactly 0.
+        """
+
+
+def csr_pairs(queries: Rows, rows: Rows, metric: str) -> CsrPairs:
+    """Prepare to measure between float64 CSR rows, at a cost that empty columns do not raise.
+
+    `metric` is tuned, and not "haversine". Under "cosine", rows have unit length.
+    """
+    return bodies_for(rows.device, "csr_pairs").CsrPairs(queries, rows, TUNED.index(metric))

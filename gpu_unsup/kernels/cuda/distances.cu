@@ -1,6 +1,10 @@
 // Distances that are reported to the user.
 #include "direct_tile.cuh"
+#include "metric.cuh"
 #include "row_distance.cuh"
+
+// The centres that one block of measure_all visits.
+constexpr int BLOCK_CENTERS = 256;
 
 // Writes each float64 value as a sum of two of type T.
 //
@@ -35,40 +39,57 @@ __global__ void measure_assigned(const T* __restrict__ X, long long n, int d,
 }
 
 template <typename Tile>
-struct StoreRoots {
+struct StoreDistances {
   using T = typename Tile::Value;
   struct State {};
 
   T* out;
   long long pitch;
-  int k;
+  int k, metric;
 
   __device__ State begin(TileRow) const { return {}; }
   __device__ void take(State&, TileRow row, int first, const T (&values)[Tile::SLOTS]) const {
 #pragma unroll
     for (int slot = 0; slot < Tile::SLOTS; ++slot) {
       const int center = first + center_in(slot);
-      if (row.real && center < k) out[row.index * pitch + center] = sqrt(values[slot]);
+      if (row.real && center < k)
+        out[row.index * pitch + center] = reported_distance(values[slot], metric);
     }
   }
   __device__ State gather(State) const { return {}; }
   __device__ void end(const State&, TileRow) const {}
 };
 
-// Fills k columns of `distances`, from `first`; a row of it has `pitch`. Contract:
-// distances_to_all().
+template <typename Step, typename T>
+__device__ inline void measure_patch(long long first_block, const T* X, int n, int d,
+                                     const T* centers, int k, int metric, T* distances) {
+  using Tile = DirectTile<T, 8, Step>;
+  __shared__ typename Tile::Stage stage;
+  const long long block = first_block + blockIdx.x, across = (k - 1) / BLOCK_CENTERS + 1;
+  const long long row = block / across * TILE_ROWS, center = block % across * BLOCK_CENTERS;
+  const int count = min(BLOCK_CENTERS, int(k - center));
+  Tile tile{stage, X + row * d, centers + center * d, {count, nullptr}, d};
+  StoreDistances<Tile> store{distances + row * k + center, k, count, metric};
+  sweep_tile(tile, {int(n - row), nullptr}, 0, count, store);
+}
+
+// Contract: distances_to_all(), for every metric but Manhattan.
 //
 // Threads
-//   Blocks stride over tiles of 128 rows, and visit all centres for each, 32 at a time.
+//   A block takes 128 rows and BLOCK_CENTERS centres, so a short, wide result fills the card too.
 // Memory
 //   As DirectTile. A quad stores four neighbouring distances together.
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
-    measure_all(const T* X, int n, int d, const T* centers, int k, int first, long long pitch,
-                T* distances) {
-  using Tile = DirectTile<T, 8>;
-  __shared__ typename Tile::Stage stage;
-  Tile tile{stage, X, centers, {k, nullptr}, d};
-  StoreRoots<Tile> store{distances + first, pitch, k};
-  sweep(tile, {n, nullptr}, k, store);
+    measure_all(long long first_block, const T* X, int n, int d, const T* centers, int k,
+                int metric, T* distances) {
+  measure_patch<SquaredGap>(first_block, X, n, d, centers, k, metric, distances);
+}
+
+// As measure_all.
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+    measure_all_manhattan(long long first_block, const T* X, int n, int d, const T* centers, int k,
+                          int metric, T* distances) {
+  measure_patch<AbsoluteGap>(first_block, X, n, d, centers, k, MANHATTAN, distances);
 }

@@ -1,10 +1,14 @@
 """The bodies of `sq_distances_to_assigned` and `distances_to_all`."""
 
-from gpu_unsup._core.blocks import ceil_div, row_blocks
+from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup._core.device import Array
-from gpu_unsup.kernels.cuda.catalog import TILE_ROWS
-from gpu_unsup.kernels.cuda.launching import Launcher, rows_of, threads_for
+from gpu_unsup._core.metric import TUNED
+from gpu_unsup.kernels.cuda.catalog import TILE_ROWS, WARP, constant
+from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
 from gpu_unsup.kernels.rows import Rows
+
+STEPS_TO_REPORT = 32  # A root and an arcsine take about as long as this many columns.
+_BLOCK_CENTERS = constant("distances.cu", "BLOCK_CENTERS")
 
 
 def sq_distances_to_assigned(rows: Rows, centers: Array, labels: Array) -> Array:
@@ -19,16 +23,19 @@ def sq_distances_to_assigned(rows: Rows, centers: Array, labels: Array) -> Array
     return sq_distances
 
 
-def distances_to_all(rows: Rows, centers: Array) -> Array:
-    (n, d), k, device = rows.shape, centers.shape[0], rows.device
-    launch = Launcher(device, rows.dtype)
-    rounded = device.xp.astype(centers, rows.dtype, copy=False)
-    distances = device.empty((n, k), rows.dtype)
-    groups, batch_rows = launch.tile_spans(k, d)
-    for start, stop in row_blocks(n, batch_rows):
-        X, out = rows_of(rows.values, start, stop), rows_of(distances, start, stop)
-        blocks = ceil_div(stop - start, TILE_ROWS)
-        for first, last in groups:
-            group = rows_of(rounded, first, last)
-            launch("measure_all", blocks, X, *X.shape, group, last - first, first, k, out)
+def tile_kernel(function: str, metric: int) -> str:
+    """The name of a kernel, or of its twin whose tile sums absolute differences."""
+    return f"{function}_manhattan" if TUNED[metric] == "manhattan" else function
+
+
+def distances_to_all(rows: Rows, centers: Array, metric: int) -> Array:
+    (n, d), k, launch = rows.shape, centers.shape[0], Launcher(rows.device, rows.dtype)
+    rounded, distances = (
+        rows.device.xp.astype(centers, rows.dtype, copy=False),
+        launch.empty((n, k)),
+    )
+    blocks = ceil_div(n, TILE_ROWS) * ceil_div(k, _BLOCK_CENTERS)
+    steps = round_up(min(k, _BLOCK_CENTERS), WARP) * (d + STEPS_TO_REPORT)
+    arguments = rows.values, n, d, rounded, k, metric, distances
+    launch.in_turns(tile_kernel("measure_all", metric), blocks, steps, *arguments)
     return distances

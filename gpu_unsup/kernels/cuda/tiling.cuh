@@ -32,7 +32,7 @@ struct TileRow {
   bool real;
 };
 
-// Passes every pair of a selected row and a centre through `reduction`.
+// Passes the TILE_ROWS selected rows from position `first`, with every centre, through `reduction`.
 //
 // Tile
 //   Value, SLOTS              The distances' type, and how many a thread holds for each row.
@@ -48,32 +48,38 @@ struct TileRow {
 //   The whole warp makes each call together. Past the last row, `row.real` is false, and nothing
 //   may be written.
 template <typename Tile, typename Reduction>
-__device__ inline void sweep(Tile& tile, Selection<int> rows, int n_centers, Reduction& reduction) {
-  for (int first = blockIdx.x * TILE_ROWS; first < rows.count; first += gridDim.x * TILE_ROWS) {
-    auto row = [&](int r) {
-      const int position = first + quad_first_row() + r;
-      return TileRow{rows[position], position < rows.count};
-    };
-    typename Reduction::State states[QUAD_ROWS];
+__device__ inline void sweep_tile(Tile& tile, Selection<int> rows, int first, int n_centers,
+                                  Reduction& reduction) {
+  auto row = [&](int r) {
+    const int position = first + quad_first_row() + r;
+    return TileRow{rows[position], position < rows.count};
+  };
+  typename Reduction::State states[QUAD_ROWS];
 #pragma unroll
-    for (int r = 0; r < QUAD_ROWS; ++r) states[r] = reduction.begin(row(r));
+  for (int r = 0; r < QUAD_ROWS; ++r) states[r] = reduction.begin(row(r));
 
-    tile.begin(rows, first);
-    for (int center = 0; center < n_centers; center += QUAD * Tile::SLOTS) {
-      typename Tile::Value values[QUAD_ROWS][Tile::SLOTS];
-      tile.compute(center, values);
+  tile.begin(rows, first);
+  for (int center = 0; center < n_centers; center += QUAD * Tile::SLOTS) {
+    typename Tile::Value values[QUAD_ROWS][Tile::SLOTS];
+    tile.compute(center, values);
 #pragma unroll
-      for (int r = 0; r < QUAD_ROWS; ++r) reduction.take(states[r], row(r), center, values[r]);
-    }
-
-    // The quad's lanes finish a row each, so that their waits for memory overlap.
-    static_assert(QUAD_ROWS == QUAD);
-    typename Reduction::State own = {};
-#pragma unroll
-    for (int r = 0; r < QUAD_ROWS; ++r) {
-      const auto joined = reduction.gather(states[r]);
-      if (r == quad_lane()) own = joined;
-    }
-    reduction.end(own, row(quad_lane()));
+    for (int r = 0; r < QUAD_ROWS; ++r) reduction.take(states[r], row(r), center, values[r]);
   }
+
+  // The quad's lanes finish a row each, so that their waits for memory overlap.
+  static_assert(QUAD_ROWS == QUAD);
+  typename Reduction::State own = {};
+#pragma unroll
+  for (int r = 0; r < QUAD_ROWS; ++r) {
+    const auto joined = reduction.gather(states[r]);
+    if (r == quad_lane()) own = joined;
+  }
+  reduction.end(own, row(quad_lane()));
+}
+
+// The same for all the selected rows, over whose tiles the grid's blocks stride.
+template <typename Tile, typename Reduction>
+__device__ inline void sweep(Tile& tile, Selection<int> rows, int n_centers, Reduction& reduction) {
+  for (int first = blockIdx.x * TILE_ROWS; first < rows.count; first += gridDim.x * TILE_ROWS)
+    sweep_tile(tile, rows, first, n_centers, reduction);
 }

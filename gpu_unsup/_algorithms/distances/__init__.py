@@ -1,0 +1,1 @@
+"""Distances between rows, and the measures that are made of them."""

@@ -1,0 +1,61 @@
+"""Distances under every metric and layout, a block of queries at a time."""
+
+from collections.abc import Iterator
+
+from gpu_unsup._algorithms.distances.host import HostDistances
+from gpu_unsup._algorithms.distances.tuned import TunedDistances
+from gpu_unsup._core.blocks import blocks_within_budget
+from gpu_unsup._core.device import CPU, Array
+from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.rows import Rows
+
+_OWN_BYTES_PER_PAIR = 24  # A float64 block, the one before it, and one temporary.
+_FEWEST_QUERIES = 128  # Fewer leave tiles half empty.
+
+
+def distance_blocks(
+    queries: Rows, rows: Rows | None, metric: Metric, *, bytes_per_pair: int
+) -> Iterator[tuple[int, int, Array]]:
+    """Yield (start, stop, distances): those from `queries[start:stop]` to every row.
+
+    Blocks lie on the queries' device, as `rows` must. They are float32 or float64, at least as
+    precise as the rows, and fit in `working_memory` with the caller's `bytes_per_pair`.
+    `rows=None` means the queries themselves, with a diagonal of exact zeros.
+    Under "precomputed", blocks are views of `queries`, diagonal included: do not write to them.
+    """
+    n_rows = (rows or queries).shape[0]
+    spans = query_blocks(queries, n_rows, bytes_per_pair)
+    if metric.is_precomputed:
+        check_precomputed(queries, n_rows)
+        yield from ((start, stop, queries.values[start:stop, :]) for start, stop in spans)
+    else:
+        distances = (TunedDistances if metric.is_tuned else HostDistances)(queries, rows, metric)
+        yield from ((start, stop, distances.block(start, stop)) for start, stop in spans)
+
+
+def query_blocks(queries: Rows, n_rows: int, bytes_per_pair: int) -> list[tuple[int, int]]:
+    """On the CPU they stay near the cache's size; a GPU wants few, long launches."""
+    per_query = n_rows * (_OWN_BYTES_PER_PAIR + bytes_per_pair)
+    most = max(2**26 if queries.device is CPU else 2**30, _FEWEST_QUERIES * per_query)
+    return blocks_within_budget(queries.shape[0], per_query, most)
+
+
+def check_precomputed(distances: Rows, n_rows: int) -> None:
+    """Raise unless these are dense, non-negative distances to `n_rows` rows. The host waits."""
+    if distances.is_sparse:
+        raise ValueError(
+            "Precomputed distances must be dense here: a sparse matrix leaves some of them out. "
+            "If the missing ones are zeros, pass X.toarray()."
+        )
+    if distances.shape[1] != n_rows:
+        raise ValueError(
+            f"Precomputed distances must have shape {(distances.shape[0], n_rows)}, a column for "
+            f"each row that they lead to, but X has shape {distances.shape}. If X holds the rows "
+            "themselves, name their metric."
+        )
+    least = distances.device.read(distances.device.xp.min(distances.values))
+    if least < 0:
+        raise ValueError(
+            f"Negative values in data passed as precomputed distances, down to {least:.3g}. "
+            "Convert similarities to distances, or clip rounding errors at 0."
+        )

@@ -1,0 +1,90 @@
+"""Distances under SciPy's other metrics and under callables, which only the host can compute."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations, product, starmap
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.spatial.distance import cdist, pdist, squareform
+
+from gpu_unsup._core.device import Array
+from gpu_unsup._core.errors import ParameterError
+from gpu_unsup._core.matrix import map_arrays
+from gpu_unsup._core.metric import TUNED, Metric
+from gpu_unsup.kernels.dense import densified
+from gpu_unsup.kernels.rows import Rows
+
+_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_NUMERIC = ("braycurtis", "canberra", "chebyshev", "correlation", "hamming", "jensenshannon")
+_NAMES = (*TUNED, *_BOOLEAN, *_NUMERIC, "mahalanobis", "matching", "minkowski", "seuclidean")
+
+
+class HostDistances:
+    def __init__(self, queries: Rows, rows: Rows | None, metric: Metric) -> None:
+        if not callable(metric.name) and metric.name not in _NAMES:
+            raise ParameterError(
+                f"Unknown metric {metric.name!r}. Use one of {', '.join(sorted(_NAMES))}, "
+                "'precomputed' or a callable."
+            )
+        self._device, self._is_square, self._metric = queries.device, rows is None, metric
+        self._queries = _on_host(queries, metric.name)
+        self._rows = _on_host(rows, metric.name) if rows else self._queries
+        if callable(metric.name):
+            self._function = partial(metric.name, **metric.params)
+        else:
+            name = "cityblock" if metric.name == "manhattan" else metric.name
+            self._options = {"metric": name, **_fitted(metric, self._rows), **metric.params}
+
+    def block(self, start: int, stop: int) -> Array:
+        distances = self._between(start, stop)
+        if self._is_square:
+            np.fill_diagonal(distances[:, start:], 0)
+        if np.isnan(distances).any():
+            query, row = np.argwhere(np.isnan(distances))[0]
+            raise ValueError(
+                f"The metric {self._metric.name!r} gives NaN between rows {start + query} and "
+                f"{row}. Drop the rows or columns for which it is undefined, such as constant ones."
+            )
+        return self._device.put(distances)
+
+    def whole(self) -> Array:
+        """All that the metric gives, with any NaN, and a callable's own diagonal."""
+        distances = self._between(0, len(self._queries))
+        if self._is_square and callable(self._metric.name):
+            np.fill_diagonal(distances, [self._function(row, row) for row in self._rows])
+        return self._device.put(distances)
+
+    def _between(self, start: int, stop: int) -> np.ndarray:
+        queries, rows = self._queries[start:stop], self._rows
+        is_symmetric = self._is_square and len(queries) == len(rows)
+        if not callable(self._metric.name):
+            if is_symmetric:
+                return squareform(pdist(rows, **self._options))
+            return cdist(queries, rows, **self._options)
+        if is_symmetric:
+            return squareform(_call(self._function, combinations(rows, 2)))
+        return _call(self._function, product(queries, rows)).reshape(len(queries), len(rows))
+
+
+def _call(function: Callable[..., float], pairs: Any) -> np.ndarray:
+    return np.fromiter(starmap(function, pairs), np.float64)
+
+
+def _on_host(rows: Rows, metric: Any) -> Any:
+    """A matrix for SciPy; for a callable, a list of copied rows, sparse ones of shape (1, d)."""
+    if callable(metric):
+        values = map_arrays(lambda array: np.array(rows.device.read(array)), rows.values)
+        return list(csr_matrix(values[:3], rows.shape) if rows.is_sparse else values)
+    values = rows.device.read(densified(rows, f"The {metric} distance").values)
+    return values != 0 if metric in _BOOLEAN else values.astype(np.float64, copy=False)
+
+
+def _fitted(metric: Metric, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """The parameters that SciPy would otherwise estimate anew from each block."""
+    if metric.name == "seuclidean" and "V" not in metric.params:
+        return {"V": rows.var(axis=0, ddof=1)}
+    if metric.name == "mahalanobis" and "VI" not in metric.params:
+        return {"VI": np.linalg.inv(np.atleast_2d(np.cov(rows.T)))}
+    return {}
