@@ -48,6 +48,15 @@ class Rows:
     def unweighted(self) -> "Rows":
         return replace(self, weights=None)
 
+    def widened(self) -> "Rows":
+        """Dense rows as float64."""
+        xp = self.device.xp
+        return replace(self, values=xp.astype(self.values, xp.float64, copy=False))
+
+    def between(self, start: int, stop: int) -> "Rows":
+        """A view of some dense, unweighted rows."""
+        return replace(self, values=self.values[start:stop, :])
+
 
 def largest_magnitude(values: Array, device: Device) -> float:
     """The largest absolute value in a float array of any shape, in one pass with no temporary.

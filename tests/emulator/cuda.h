@@ -32,6 +32,8 @@ inline float exp(float value) { return __builtin_expf(value); }
 inline double exp(double value) { return __builtin_exp(value); }
 inline float log(float value) { return __builtin_logf(value); }
 inline double log(double value) { return __builtin_log(value); }
+inline float tanh(float value) { return __builtin_tanhf(value); }
+inline double tanh(double value) { return __builtin_tanh(value); }
 
 inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
