@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 # Kernels allocate nothing, so they do without reference counts (`_nrt`), which would cost an
 # atomic operation per array per call, and a third of the compile time.
@@ -26,9 +26,13 @@ def _sources_digest(module: str) -> int:
     return zlib.crc32(source + repr(imported).encode())
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use, for calls from Python that release the GIL."""
-    function.__qualname__ += f"_{_sources_digest(function.__module__.rpartition('.')[2]):08x}"
+def kernel(function: Callable[..., Any], *, module: str | None = None) -> Callable[..., Any]:
+    """Compile on first use, for calls from Python that release the GIL.
+
+    `module` is one that imports all the code in the kernel, if the function's own does not.
+    """
+    digest = _sources_digest((module or function.__module__).rpartition(".")[2])
+    function.__qualname__ += f"_{digest:08x}"
     try:
         return njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # Numba found nowhere to write its cache.
@@ -43,6 +47,19 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """A helper that one kernel calls in several places. It is typed once, and inlined by LLVM."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def dispatched(function: Callable[..., Any]) -> Callable[..., Any]:
+    """In a kernel, `function(state, ...)` is the named tuple's method of that name, if it has one.
+
+    The choice is made by type, so kernels stay cacheable, as they would not if given functions.
+    """
+
+    @overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
+    def choose(state: Any, *_: Any) -> Any:
+        return getattr(state.instance_class, function.__name__, function)
+
+    return function
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

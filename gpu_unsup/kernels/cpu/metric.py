@@ -2,9 +2,25 @@
 
 import math
 
+import numpy as np
+
 from gpu_unsup._core.metric import TUNED
-from gpu_unsup.kernels.cpu.compiling import helper
-from gpu_unsup.kernels.cpu.vectors import Vector, fma, minimum, select, splat, sqrt
+from gpu_unsup.kernels.cpu.compiling import helper, kernel
+from gpu_unsup.kernels.cpu.pool import for_each, split_rows
+from gpu_unsup.kernels.cpu.vectors import (
+    Vector,
+    fma,
+    gather,
+    lane_numbers,
+    lanes_of,
+    load,
+    minimum,
+    scatter,
+    select,
+    splat,
+    sqrt,
+    store,
+)
 
 EUCLIDEAN, COSINE, HAVERSINE, MANHATTAN = map(
     TUNED.index, ("euclidean", "cosine", "haversine", "manhattan")
@@ -33,3 +49,22 @@ def reported_distances(reduced: Vector, metric: int) -> Vector:
     if metric == COSINE:
         return minimum(reduced * 0.5, 2)
     return _arcs(reduced) if metric == HAVERSINE else reduced
+
+
+@kernel
+def _report(values: np.ndarray, start: int, stop: int, metric: int) -> None:
+    for at in range(start, stop, lanes_of(values)):
+        lanes = minimum(lane_numbers(values), stop - at - 1)
+        is_full = stop - at >= lanes_of(values)
+        reduced = load(values, at, values) if is_full else gather(values, at, lanes)
+        distances = reported_distances(reduced, metric)
+        if is_full:
+            store(values, at, distances)
+        else:
+            scatter(values, at, lanes, distances)
+
+
+def report_in_place(reduced: np.ndarray, metric: int) -> np.ndarray:
+    flat = reduced.reshape(-1)
+    for_each(lambda *span: _report(flat, *span, metric), split_rows(flat.size, 3))
+    return reduced

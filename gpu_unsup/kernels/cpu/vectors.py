@@ -250,6 +250,39 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def lane(_: Any, vector: Any, number: Any) -> Any:
+    return vector.dtype(vector, number), lowering(
+        lambda e: e.builder.extract_element(e.values[0], e.scalar(1))
+    )
+
+
+@intrinsic
+def any_lane(_: Any, mask: Any) -> Any:
+    bits = ir.IntType(mask.lanes)
+    return types.boolean(mask), lowering(
+        lambda e: e.builder.icmp_unsigned("!=", e.builder.bitcast(e.values[0], bits), bits(0))
+    )
+
+
+@intrinsic
+def put(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array.flat[index] = value`."""
+
+    def emit(e: Emitter) -> None:
+        e.builder.store(e.scalar(2, array.dtype), e.address(0, e.scalar(1)))
+
+    return types.void(array, index, value), lowering(emit)
+
+
+@intrinsic
+def as_int64(_: Any, vector: Any) -> Any:
+    """Of integers that are not negative."""
+    return vector.of(types.int64)(vector), lowering(
+        lambda e: e.convert(e.values[0], vector.dtype, types.int64)
+    )
+
+
+@intrinsic
 def as_float64(_: Any, vector: Any) -> Any:
     return vector.of(types.float64)(vector), lowering(
         lambda e: e.convert(e.values[0], vector.dtype, types.float64)

@@ -1,0 +1,209 @@
+"""The CPU body of the neighbour index."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpu_unsup.kernels.cpu.compiling import kernel
+from gpu_unsup.kernels.cpu.components import MIXED, NO_MEMBERS, OUTSIDER, Joining, name_components
+from gpu_unsup.kernels.cpu.lens import BOX_AXES, Lens, Points, is_blurred
+from gpu_unsup.kernels.cpu.metric import report_in_place
+from gpu_unsup.kernels.cpu.panels import lanes_for
+from gpu_unsup.kernels.cpu.pool import per_thread
+from gpu_unsup.kernels.cpu.searching import Searcher
+from gpu_unsup.kernels.cpu.top_k import Closest, count_copies, empty_heaps
+from gpu_unsup.kernels.cpu.traversal import Search, tile_limit, traverse
+from gpu_unsup.kernels.cpu.tree import home_leaves, order_in_space
+from gpu_unsup.kernels.cpu.within import NO_LABEL, Listing, LowestLabel, Weighing
+from gpu_unsup.kernels.space import Space
+
+_traverse = kernel(traverse, module=__name__)
+
+_PANELS_PER_LEAF = 3  # Whole panels and whole tiles
+_FEWEST_MIRRORED = 2048
+_WORTH_MIRRORING = 0.55  # The share of all pairs
+_NO_REGIONS = np.empty(0, np.int32)
+
+# From a searcher, and whether all its queries are under way at once, to each thread's reduction.
+Reduction = Callable[[Searcher, bool], Callable[[], Any]]
+
+
+class Index:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.pairs_measured = 0  # By all searches so far: for tests that pruning works.
+        self._build(Lens(space))
+        if self._lens.screens and is_blurred(space, self._points):
+            self._build(Lens(space, may_screen=False))
+
+    def _build(self, lens: Lens) -> None:
+        sketches, leaf_rows = lens.sketches(self.space), _PANELS_PER_LEAF * lanes_for(lens.dtype)
+        self._tree, rows, ordered = order_in_space(sketches[:, :BOX_AXES], leaf_rows, lens.dtype)
+        if sketches.shape[1] > BOX_AXES:
+            ordered = np.take(sketches, rows, axis=0)
+        self._lens, self._points = lens, lens.points(self.space, rows, ordered)
+
+    def nearest(
+        self, queries: Space, k: int, *, skip_own: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shape = queries.rows.shape[0], k
+        reduced, neighbors = results = np.empty(shape), np.empty(shape, np.int64)
+        points, regions = self._ordered(queries)
+        unsure = np.zeros(len(reduced), bool)
+        self._search(points, regions, math.inf, self._closest(results, unsure, skip_own, False))
+        if unsure.any():
+            again = np.flatnonzero(unsure)
+            points = self._lens.points(queries, points.rows[again], points.sketches[again])
+            reduction = self._closest(results, unsure, skip_own, True)
+            self._search(points, _NO_REGIONS, reduced[points.rows, -1], reduction)
+        return report_in_place(reduced, self.space.code), neighbors
+
+    def share_searched(self, k: int) -> float:
+        shape = self._tree.n_rows, k
+        results = np.empty(shape), np.empty(shape, np.int64)  # Only a few pages are ever touched.
+        reduction = self._closest(results, np.empty(shape[0], bool), False, False)
+        searcher = self._searcher(self._points, _NO_REGIONS, math.inf)
+        share = searcher.probe(reduction(searcher, False))
+        return min(share, _WORTH_MIRRORING) if self._lens.screens else share
+
+    def weigh_within(
+        self, queries: Space, limit: float, weights: np.ndarray | None, enough: float
+    ) -> np.ndarray:
+        return self._weigh(*self._ordered(queries), limit, weights, enough)
+
+    def list_within(
+        self, queries: Space, limit: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        points, regions = self._ordered(queries)
+        counts = self._weigh(points, regions, limit, None, math.inf)
+        offsets = np.cumulative_sum(counts.astype(np.int64), include_initial=True)
+        reduced, neighbors = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
+        starts = offsets[points.rows]
+        self._search_with(
+            points,
+            regions,
+            limit,
+            lambda: Listing(limit, starts, starts.copy(), reduced, neighbors),
+        )
+        return report_in_place(reduced, self.space.code), neighbors, offsets
+
+    def connect(self, members: np.ndarray, limit: float) -> np.ndarray:
+        rows, n = self._points.rows, self._tree.n_rows
+        members = np.take(members, rows)
+        searcher = self._searcher(self._points, _NO_REGIONS, limit)
+        parents, outsiders = np.arange(len(self._points.values), dtype=np.int32), ~members
+        np.putmask(parents[:n], outsiders, OUTSIDER)
+        np.putmask(searcher.search.limits[:n], outsiders, np.nan)
+        has_members = self._tree.fold(members, np.logical_or, False)
+        state = Joining(limit, parents, np.where(has_members, MIXED, NO_MEMBERS).astype(np.int32))
+        self.pairs_measured += searcher.walk_half(lambda: state)
+        components = np.empty(n, np.int32)
+        name_components(parents, rows, components)
+        return components
+
+    def lowest_within(self, queries: Space, limit: float, labels: np.ndarray) -> np.ndarray:
+        points, regions = self._ordered(queries)
+        labels = np.take(labels, self._points.rows) & NO_LABEL  # It turns -1 into the highest.
+        by_node = self._tree.fold(labels, np.minimum, NO_LABEL)
+        lowest = self._search_with(
+            points,
+            regions,
+            limit,
+            lambda: LowestLabel(
+                limit, labels, by_node, np.full(len(points.values), NO_LABEL, "i4")
+            ),
+        ).lowest
+        return _by_row(np.where(lowest == NO_LABEL, -1, lowest), points)
+
+    def _ordered(self, queries: Space) -> tuple[Points, np.ndarray]:
+        """Queries in the order of the tree, and regions that keep far ones out of one panel."""
+        if queries is self.space:
+            return self._points, _NO_REGIONS
+        sketches = self._lens.sketches(queries)
+        homes = home_leaves(self._tree, sketches[:, :BOX_AXES])
+        homes, rows = np.divmod(np.sort(homes * np.int64(2**31) + np.arange(len(homes))), 2**31)
+        points = self._lens.points(queries, rows.astype(np.int32), np.take(sketches, rows, axis=0))
+        return points, (homes >> self._tree.boxes.shape[2] + 1).astype(np.int32)
+
+    def _searcher(self, queries: Points, regions: np.ndarray, limit: Any) -> Searcher:
+        lens, m = self._lens, len(queries.rows)
+        limits = np.empty(len(queries.values), lens.dtype)
+        with np.errstate(over="ignore"):
+            limits[:m] = tile_limit(lens.screens, lens.unit, np.asarray(limit))
+        limits[m:] = np.nan
+        constants = self.space.code, lens.unit, lens.grow, lens.filters
+        search = Search(self._tree, self._points, queries, limits, regions, *constants)
+        return Searcher(_traverse, search)
+
+    def _search(self, queries: Points, regions: np.ndarray, limit: Any, make: Reduction) -> Any:
+        """Walk the tree, or measure all pairs by symmetry if a probe finds that little prunes."""
+        mirrors = queries is self._points and self._lens.screens
+        if mirrors := mirrors and len(queries.rows) >= _FEWEST_MIRRORED:
+            trial = self._searcher(queries, regions, limit)
+            mirrors = trial.probe(make(trial, False)) > _WORTH_MIRRORING
+        searcher = self._searcher(queries, regions, limit)
+        state = make(searcher, mirrors)
+        self.pairs_measured += searcher.walk_mirrored(state) if mirrors else searcher.walk(state)
+        return state
+
+    def _search_with(
+        self, queries: Points, regions: np.ndarray, limit: float, make: Callable[[], Any]
+    ) -> Any:
+        """Search with a reduction that all threads share, and return it."""
+        return self._search(queries, regions, limit, lambda *_: _constant(make()))()
+
+    def _weigh(
+        self,
+        points: Points,
+        regions: np.ndarray,
+        limit: float,
+        weights: np.ndarray | None,
+        enough: float,
+    ) -> np.ndarray:
+        tree, by_node = self._tree, np.empty(0)
+        ordered = np.empty(0) if weights is None else np.take(weights, self._points.rows)
+        usual_weight = 1.0 if weights is None else weights.mean()
+        if self._lens.is_whole and not enough <= 2 * tree.leaf_rows * usual_weight:
+            by_node = tree.fold(np.ones(tree.n_rows) if weights is None else ordered, np.add, 0)
+        terms = limit, float(enough), ordered, by_node[: tree.first_leaf]
+        state = self._search_with(
+            points, regions, limit, lambda: Weighing(*terms, np.zeros(len(points.rows)))
+        )
+        return _by_row(state.totals, points)
+
+    def _closest(
+        self, results: tuple[np.ndarray, ...], unsure: np.ndarray, skip_own: bool, settles: bool
+    ) -> Reduction:
+        size = k = results[0].shape[1]
+        if self._lens.screens and not settles:
+            size += 6 + int(k * min(1 / 16 + self.space.rows.shape[1] / 8192, 1))
+        if size > self._tree.n_rows - skip_own:
+            size, settles = k, True
+        terms = self._least_copies, skip_own, settles, self._lens.rounding, unsure, *results
+
+        def make(searcher: Searcher, all_at_once: bool) -> Callable[[], Closest]:
+            if all_at_once:
+                return _constant(Closest(*empty_heaps(len(unsure), size), -1, *terms))
+            width = searcher.width
+            return per_thread(lambda: Closest(*empty_heaps(width, size), width - 1, *terms))
+
+        return make
+
+    @cached_property
+    def _least_copies(self) -> np.ndarray:
+        copies = np.empty(self._tree.n_rows, np.int32)
+        count_copies(self._points, copies)
+        return self._tree.fold(copies, np.minimum, 2**31 - 1)
+
+
+def _constant(value: Any) -> Callable[[], Any]:
+    return lambda: value
+
+
+def _by_row(values: np.ndarray, queries: Points) -> np.ndarray:
+    out = np.empty(len(queries.rows), values.dtype)
+    out[queries.rows] = values[: len(out)]
+    return out

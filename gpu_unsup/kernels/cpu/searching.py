@@ -1,0 +1,103 @@
+"""Sharing one search among threads."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpu_unsup._core.blocks import ceil_div, row_blocks
+from gpu_unsup.kernels.cpu.panels import lanes_for
+from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.tiling import TILE
+from gpu_unsup.kernels.cpu.traversal import Route, Search, new_scratch
+
+_MOST_PANELS = 8
+_BLOCK_COLUMNS = 4096  # A block's panels stay in the second-level cache.
+_PROBES = 8
+_SECTION_CYCLES = 5e7
+
+
+class Searcher:
+    """Runs `traverse`, the compiled kernel. `state()` gives the calling thread its reduction."""
+
+    def __init__(self, traverse: Callable[..., int], search: Search) -> None:
+        self.search, self._traverse = search, traverse
+        tree, values = search.tree, search.points.values
+        self._n_queries, self._d = len(search.queries.rows), values.shape[1]
+        self._lanes = lanes_for(values.dtype)
+        # Several panels share each trip to memory, which few columns do not need.
+        is_narrow = search.points.sketches is values
+        panels = min(_MOST_PANELS, _BLOCK_COLUMNS // self._d, self._n_queries // (8 * self._lanes))
+        n_panels = 1 if is_narrow else 1 << max(0, panels.bit_length() - 1)
+        self.width = n_panels * self._lanes
+        self._scratch = per_thread(lambda: new_scratch(search.points, n_panels))
+        self._whole = Route(1, 0, tree.leaf_rows * tree.first_leaf, tree.n_rows)
+        self._cycles_per_query = 500 + min(tree.n_rows, 30 << min(self._d, 30)) * self._d / 32
+
+        # A section is a subtree small enough to meet another in one task.
+        most_rows = (
+            _SECTION_CYCLES / 1000 if is_narrow else math.sqrt(16 * _SECTION_CYCLES / self._d)
+        )
+        self._section = min(_MOST_PANELS * tree.leaf_rows, self._whole.span)
+        while 2 * self._section <= min(most_rows, tree.n_rows / 16):
+            self._section *= 2
+
+    def walk(self, state: Callable[[], Any]) -> int:
+        """Walk the whole tree with every query. Returns the work done, in pairs."""
+        return self._run(state, [(self._whole, *span) for span in self._spans()])
+
+    def probe(self, state: Callable[[], Any]) -> float:
+        """The share of pairs that a few panels of queries measure. It spends their limits."""
+        blocks = row_blocks(self._n_queries, self._lanes)
+        spans = blocks[len(blocks) // (2 * _PROBES) :: ceil_div(len(blocks), _PROBES)]
+        work = self._run(state, [(self._whole, *span) for span in spans])
+        return work / (len(spans) * self._lanes * self.search.tree.n_rows)
+
+    def walk_mirrored(self, state: Callable[[], Any]) -> int:
+        """For the index's own rows: measure every pair once, for both of its rows.
+
+        In round r, section i meets section i ^ r. No section is in two tasks of a round, and near
+        ones meet first.
+        """
+        sections = row_blocks(self._n_queries, self._section)
+        work = 0
+        for turn in range(1 << (len(sections) - 1).bit_length()):
+            tasks = [
+                (self._route(i ^ turn, is_mirrored=turn > 0, finishes=False), *span)
+                for i, span in enumerate(sections)
+                if i <= i ^ turn < len(sections)
+            ]
+            work += self._run(state, tasks)
+        self._run(state, [(self._whole._replace(until=0), *span) for span in sections])
+        return work
+
+    def walk_half(self, state: Callable[[], Any]) -> int:
+        """For the index's own rows: let each query meet at least the points before it.
+
+        Each section is done by itself first, so that later queries can use what was learnt there.
+        """
+        size = self._section
+        sections = row_blocks(self._n_queries, size)
+        work = self._run(
+            state, [(self._route(i, is_half=True), *s) for i, s in enumerate(sections)]
+        )
+        step = min(size, 2 ** math.ceil(math.log2(self._spans()[0][1])) * 3)
+        spans = row_blocks(self._n_queries, step)[size // step :]
+        return work + self._run(
+            state, [(self._whole._replace(until=span[0] // size * size), *span) for span in spans]
+        )
+
+    def _route(self, section: int, **options: bool) -> Route:
+        size = self._section
+        root = self._whole.span // size + section
+        return Route(root, section * size, size, self._whole.until, **options)
+
+    def _spans(self) -> list[tuple[int, int]]:
+        return split_rows(self._n_queries, self._cycles_per_query, self.width)
+
+    def _run(self, state: Callable[[], Any], tasks: list[Any]) -> int:
+        def run(*task: Any) -> int:
+            return self._traverse(self.search, state(), self._scratch(), *task)
+
+        return int(np.sum(for_each(run, tasks))) * TILE * self._lanes // self._d
