@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
-from gpu_unsup._core.device import CPU, Device, move
+from gpu_unsup._core.device import CPU, move
 from gpu_unsup._core.intake import Table
-from gpu_unsup._core.matrix import Csr, Matrix, map_arrays, stored_values
+from gpu_unsup._core.matrix import Csr, map_arrays, stored_values
 from gpu_unsup._core.placement import choose_device
 from gpu_unsup.kernels import selfcheck
 from gpu_unsup.kernels.dense import densified
@@ -34,7 +34,33 @@ def placed(
     `family` names the kernels that a GPU must have passed its check for.
     `dense_for` names a caller with no sparse path, for which sparse rows are made dense.
     """
-    stays_sparse = isinstance(table.values, Csr) and dense_for is None
+    with placed_unchecked(
+        table,
+        option,
+        operations_per_value=operations_per_value,
+        weights=weights,
+        family=family,
+        as_dense=dense_for is not None,
+    ) as rows:
+        rows = measured(rows)
+        yield within_range(densified(rows, dense_for) if dense_for else rows, centers)
+
+
+@contextmanager
+def placed_unchecked(
+    table: Table,
+    option: str | None,
+    *,
+    operations_per_value: float,
+    family: str,
+    weights: np.ndarray | None = None,
+    as_dense: bool = False,
+) -> Iterator[Rows]:
+    """As `placed`, for work that notices NaN and infinity in its own pass and takes any magnitude.
+
+    The rows' `magnitude` is infinite. With `as_dense`, sparse rows count as their dense copy.
+    """
+    stays_sparse = isinstance(table.values, Csr) and not as_dense
     n_values = math.prod(table.values.data.shape if stays_sparse else table.shape)
     layout = "csr " * stays_sparse + table.dtype.name
     device = choose_device(
@@ -46,11 +72,15 @@ def placed(
     )
     with device.active():
         values = map_arrays(lambda array: move(array, table.device, device), table.values)
-        magnitude = largest_magnitude(stored_values(values), device)
-        if not math.isfinite(magnitude):
-            raise ValueError(_describe_non_finite(values, device))
-        rows = Rows(values, device, magnitude, None if weights is None else device.put(weights))
-        yield within_range(densified(rows, dense_for) if dense_for else rows, centers)
+        yield Rows(values, device, math.inf, None if weights is None else device.put(weights))
+
+
+def measured(rows: Rows) -> Rows:
+    """`rows` with their own magnitude. NaN and infinity are refused."""
+    magnitude = largest_magnitude(stored_values(rows.values), rows.device)
+    if not math.isfinite(magnitude):
+        refuse_non_finite(rows)
+    return Rows(rows.values, rows.device, magnitude, rows.weights)
 
 
 def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
@@ -74,12 +104,16 @@ def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
     return Rows(values, rows.device, float(magnitude), rows.weights)
 
 
-def _describe_non_finite(values: Matrix, device: Device) -> str:
+def refuse_non_finite(rows: Rows, *, allow_nan: bool = False) -> None:
+    """Raise an error that locates the first infinity or NaN, if there is one. It is slow."""
+    values, device = rows.values, rows.device
     flat = device.xp.reshape(stored_values(values), (-1,))
     for start, stop in row_blocks(flat.shape[0], 2**22):
         block = device.read(flat[start:stop])
-        if (found := np.flatnonzero(~np.isfinite(block))).size:
+        if (found := np.flatnonzero(np.isinf(block) if allow_nan else ~np.isfinite(block))).size:
             break
+    else:
+        return
     position = start + int(found[0])
     row, column = divmod(position, values.shape[1])
     if isinstance(values, Csr):
@@ -89,4 +123,6 @@ def _describe_non_finite(values: Matrix, device: Device) -> str:
         what, remedy = "NaN (a missing value)", "impute them, for example with SimpleImputer"
     else:
         what, remedy = "infinity", "replace those values"
-    return f"X contains {what}, first in row {row}, column {column}. Drop such rows or {remedy}."
+    raise ValueError(
+        f"X contains {what}, first in row {row}, column {column}. Drop such rows or {remedy}."
+    )

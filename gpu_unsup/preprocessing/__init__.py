@@ -1,1 +1,5 @@
 """Scaling."""
+
+from gpu_unsup.preprocessing._standard_scaler import StandardScaler
+
+__all__ = ["StandardScaler"]

@@ -1,0 +1,99 @@
+"""Each column's mean and variance, as moments that merge, and the change of units they define."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup._core.device import Array
+from gpu_unsup._core.matrix import Matrix
+from gpu_unsup.kernels.blocked import blocks_for, each_block
+from gpu_unsup.kernels.columns import HAS_INFINITY, Affine, column_sums, rescaler
+from gpu_unsup.kernels.placing import refuse_non_finite
+from gpu_unsup.kernels.rows import Rows
+
+_LEAST_KEPT = 2.0**-12  # Of a sum of squares, once the mean's share is taken out.
+_ROUNDING = 8 * np.finfo(np.float64).eps
+
+
+class ColumnMoments(NamedTuple):
+    """Host float64 arrays of shape (d,). A column without weight has zeros."""
+
+    weight: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+    def merged(self, other: "ColumnMoments") -> "ColumnMoments":
+        weight, step = self.weight + other.weight, other.mean - self.mean
+        divisor = np.where(weight > 0, weight, 1.0)
+        mine, theirs = self.weight / divisor, other.weight / divisor
+        variance = mine * self.variance + theirs * other.variance + mine * theirs * step * step
+        return ColumnMoments(weight, self.mean + theirs * step, variance)
+
+    def is_constant(self) -> np.ndarray:
+        """Whether a column's spread is no more than the rounding of its values."""
+        return np.sqrt(self.variance) <= _ROUNDING * abs(self.mean)
+
+
+def column_moments(rows: Rows) -> ColumnMoments:
+    """The weighted moments of unchecked rows. NaN is left out, and infinity is refused.
+
+    One pass sums the gaps from one of the rows. Only if that lies far out, a second is made about
+    the mean.
+    """
+    device, xp = rows.device, rows.device.xp
+    about = _first_origin(rows)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for _ in range(2):
+            sums = column_sums(rows, about)
+            divisor = xp.where(sums[0, :] > 0, sums[0, :], 1.0)
+            shift, square = sums[1, :] / divisor, sums[2, :] / divisor
+            about = about + shift
+            found = xp.concat([sums[0, :], about, square - shift * shift, square])
+            weight, mean, variance, square = device.read(found).reshape(4, -1)
+            if not np.isfinite(square).all():
+                refuse_non_finite(rows, allow_nan=True)
+                raise ValueError(
+                    f"The variance of column {np.isfinite(square).argmin()} of X is too large for "
+                    "float64. Rescale the data."
+                )
+            if (variance >= _LEAST_KEPT * square).all():
+                break
+    return ColumnMoments(weight, np.where(weight > 0, mean, 0.0), np.maximum(variance, 0.0))
+
+
+def _first_origin(rows: Rows) -> Array:
+    device, xp = rows.device, rows.device.xp
+    if rows.is_sparse:
+        return device.full(rows.shape[1], 0.0, xp.float64)
+    row = rows.values[:1, :]
+    if rows.weights is not None:  # A row of no weight could lie anywhere.
+        row = xp.take(rows.values, xp.argmax(rows.weights, keepdims=True), axis=0)
+    return xp.astype(xp.where(xp.isfinite(row), row, 0.0), xp.float64)[0, :]
+
+
+def rescaled(rows: Rows, affine: Affine) -> Matrix:
+    """New rows in the same dtype. NaN stays, and infinity is refused. CSR takes only the factor."""
+    if rows.is_sparse:
+        return _rescaled_sparse(rows, affine.factor)
+    device, (n, d) = rows.device, rows.shape
+    out, mapping = device.empty((n, d), rows.dtype), rescaler(rows.values, device, affine)
+    blocks = blocks_for(device, n, 2 * d)
+    each_block(device, lambda start, stop: mapping.fill(out[start:stop, :], start, 0), blocks)
+    if mapping.worst() == HAS_INFINITY:
+        refuse_non_finite(rows, allow_nan=True)
+    return out
+
+
+def _rescaled_sparse(rows: Rows, factor: Array) -> Matrix:
+    device, xp, (data, indices, *_) = rows.device, rows.device.xp, rows.values
+    if device.read(xp.any(xp.isinf(data))):
+        refuse_non_finite(rows, allow_nan=True)
+    out = xp.empty_like(data)
+
+    def scale(start: int, stop: int) -> None:
+        scaled = xp.take(factor, indices[start:stop])
+        scaled *= data[start:stop]
+        out[start:stop] = xp.astype(scaled, rows.dtype, copy=False)
+
+    each_block(device, scale, blocks_for(device, data.shape[0], 16))
+    return rows.values._replace(data=out)

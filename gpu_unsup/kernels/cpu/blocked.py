@@ -1,0 +1,20 @@
+"""The CPU's way with blocks."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.device import Device
+from gpu_unsup.kernels.cpu.pool import for_each
+
+BLOCK_BYTES = 2**20
+
+
+def each_block(work: Callable[[int, int], None], blocks: list[tuple[int, int]]) -> None:
+    with single_threaded_blas():
+        for_each(work, blocks)
+
+
+def cross_product(block: np.ndarray, device: Device) -> np.ndarray:
+    return block.T @ block  # NumPy sees the symmetry, and calls syrk.
