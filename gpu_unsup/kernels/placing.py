@@ -27,6 +27,7 @@ def placed(
     centers: np.ndarray | None = None,
     family: str = "kmeans",
     dense_for: str | None = None,
+    name: str = "X",
 ) -> Iterator[Rows]:
     """Choose a device, move the rows there and check their values; the device stays current.
 
@@ -42,7 +43,7 @@ def placed(
         family=family,
         as_dense=dense_for is not None,
     ) as rows:
-        rows = measured(rows)
+        rows = measured(rows, name)
         yield within_range(densified(rows, dense_for) if dense_for else rows, centers)
 
 
@@ -75,11 +76,11 @@ def placed_unchecked(
         yield Rows(values, device, math.inf, None if weights is None else device.put(weights))
 
 
-def measured(rows: Rows) -> Rows:
+def measured(rows: Rows, name: str = "X") -> Rows:
     """`rows` with their own magnitude. NaN and infinity are refused."""
     magnitude = largest_magnitude(stored_values(rows.values), rows.device)
     if not math.isfinite(magnitude):
-        refuse_non_finite(rows)
+        refuse_non_finite(rows, name=name)
     return Rows(rows.values, rows.device, magnitude, rows.weights)
 
 
@@ -104,7 +105,7 @@ def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
     return Rows(values, rows.device, float(magnitude), rows.weights)
 
 
-def refuse_non_finite(rows: Rows, *, allow_nan: bool = False) -> None:
+def refuse_non_finite(rows: Rows, *, allow_nan: bool = False, name: str = "X") -> None:
     """Raise an error that locates the first infinity or NaN, if there is one. It is slow."""
     values, device = rows.values, rows.device
     flat = device.xp.reshape(stored_values(values), (-1,))
@@ -124,5 +125,5 @@ def refuse_non_finite(rows: Rows, *, allow_nan: bool = False) -> None:
     else:
         what, remedy = "infinity", "replace those values"
     raise ValueError(
-        f"X contains {what}, first in row {row}, column {column}. Drop such rows or {remedy}."
+        f"{name} contains {what}, first in row {row}, column {column}. Drop such rows or {remedy}."
     )
