@@ -92,6 +92,11 @@ class CudaDevice(Device):
     def _current(self) -> AbstractContextManager[Any]:
         return self._cupy.cuda.Device(self._index)
 
+    def csr_matrix(self, arrays: tuple[Array, ...], shape: tuple[int, int]) -> Any:
+        """cupyx's matrix of these values, columns and offsets."""
+        with self.active():
+            return import_module("cupyx.scipy.sparse").csr_matrix(arrays, shape=shape)
+
     def free_bytes(self) -> int:
         """What an allocation could draw on: the card's free memory and CuPy's idle blocks."""
         with self.active():
@@ -251,13 +256,17 @@ def gpu_holding(array: Any) -> CudaDevice | None:
     return open_gpu(int(index)) if memory in _DLPACK_GPU_MEMORY else None
 
 
+def is_sparse_on_gpu(X: Any) -> bool:
+    sparse = sys.modules.get("cupyx.scipy.sparse")  # Whoever made such a matrix imported this.
+    return sparse is not None and sparse.issparse(X)
+
+
 def sparse_gpu_matrix(X: Any) -> tuple[Csr, CudaDevice] | None:
     """A cupyx sparse matrix as a float `Csr`, and its GPU; None for anything else.
 
     `X` is unchanged, and shares its arrays where their form allows.
     """
-    sparse = sys.modules.get("cupyx.scipy.sparse")  # Whoever made such a matrix imported this.
-    if sparse is None or not sparse.issparse(X):
+    if not is_sparse_on_gpu(X):
         return None
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D sparse matrix, got shape {X.shape}. Reshape your data.")

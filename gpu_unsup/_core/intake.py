@@ -60,8 +60,8 @@ def take_in_small(X: Any, name: str) -> np.ndarray:
     return device.read(values).astype(np.float64, copy=False)
 
 
-def take_in_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """`sample_weight` as float64 on the host, or None for all ones."""
+def take_in_weights(sample_weight: Any, n_rows: int, *, signed: bool = False) -> np.ndarray | None:
+    """`sample_weight` as float64 on the host, or None for all ones. `signed` allows negatives."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, numbers.Real):
@@ -77,10 +77,13 @@ def take_in_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(
             f"sample_weight has shape {weights.shape}, expected ({n_rows},): one weight per row."
         )
-    if weights.min() < 0 or weights.max() > _LARGEST_WEIGHT:
-        row = int(np.flatnonzero((weights < 0) | (weights > _LARGEST_WEIGHT))[0])
+    least, bound = (
+        (-_LARGEST_WEIGHT, f"at least -{_LARGEST_WEIGHT:g}") if signed else (0, "non-negative")
+    )
+    if weights.min() < least or weights.max() > _LARGEST_WEIGHT:
+        row = int(np.flatnonzero((weights < least) | (weights > _LARGEST_WEIGHT))[0])
         raise ValueError(
-            f"sample_weight is {weights[row]:g} in row {row}. Weights must be non-negative and at "
+            f"sample_weight is {weights[row]:g} in row {row}. Weights must be {bound} and at "
             f"most {_LARGEST_WEIGHT:g}."
         )
     if not weights.any():
@@ -89,7 +92,9 @@ def take_in_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 
 
 def to_host(array: Any) -> Any:
-    """A NumPy copy of a GPU array; anything else as it is."""
+    """A NumPy copy of a GPU array, or a SciPy copy of a sparse one; anything else as it is."""
+    if cuda.is_sparse_on_gpu(array):
+        return array.get()
     gpu = cuda.gpu_holding(array)
     return gpu.read(gpu.adopt(array)) if gpu else array
 

@@ -1,14 +1,16 @@
 """The one output of arrays: results go back in the input's own library, on its device."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj
+from array_api_compat import array_namespace, is_array_api_obj, is_cupy_namespace
 from array_api_compat import device as device_of
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
 
 from gpu_unsup._core import cuda
-from gpu_unsup._core.device import CPU, Array, Device
+from gpu_unsup._core.device import CPU, Array, Device, move
 from gpu_unsup._core.matrix import Csr, Matrix, map_arrays
 
 
@@ -32,6 +34,16 @@ class Recipient(NamedTuple):
         if isinstance(matrix, Csr):
             return csr_matrix(map_arrays(source.read, matrix)[:3], matrix.shape, copy=True)
         return self.deliver(source.xp.asarray(matrix, copy=True), source)
+
+    def deliver_sparse(self, arrays: Sequence[Array], n_columns: int, source: Device) -> Any:
+        """Hand over values, columns and offsets as CSR: cupyx's for CuPy, and otherwise SciPy's."""
+        shape = (arrays[2].shape[0] - 1, n_columns)
+        if isinstance(self.device, cuda.CudaDevice) and is_cupy_namespace(self.xp):
+            return self.device.csr_matrix(
+                tuple(move(a, source, self.device) for a in arrays), shape
+            )
+        kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+        return kind(tuple(map(source.read, arrays)), shape)
 
 
 NUMPY = Recipient(np, "cpu", CPU)
