@@ -10,7 +10,7 @@ from gpu_unsup._core.errors import DeviceError
 from tests.emulator.build import host_kernel, scheduler
 from tests.emulator.meter import Array, Meter
 
-ORDERS = ("forward", "reversed", "shuffled")
+ORDERS = ("forward", "reversed", "shuffled", "concurrent")
 
 
 class OutOfMemoryError(MemoryError):
@@ -23,7 +23,7 @@ class EmulatedDevice(cuda.CudaDevice):
     Attributes that a test may set, until the next `reset`
     ------------------------------------------------------
     order : one of ORDERS
-        The order of blocks, of warps in a block and of lanes in a warp.
+        The order of blocks, of warps in a block and of lanes in a warp; see scheduler.cpp.
     capacity : int
         What `free_bytes` reports. Any one `put` or `empty` above it runs out of memory.
     edit_source : callable
@@ -62,10 +62,12 @@ class EmulatedDevice(cuda.CudaDevice):
     def put(self, host):
         with self.active():
             self._claim(host.nbytes)
+            self.meter.bytes_put += host.nbytes
             return xp.asarray(np.array(host, order="C"), device=self.handle)
 
     def read(self, array):
         self.meter.host_reads += 1
+        self.meter.bytes_read += self._contents(array).nbytes
         return np.array(self._contents(array), order="C")
 
     def adopt(self, foreign):

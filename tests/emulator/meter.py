@@ -17,7 +17,7 @@ _WAITING_FUNCTIONS = ("nonzero", "unique_all", "unique_counts", "unique_inverse"
 
 
 class Meter:
-    """Launches by kernel, host reads, and the peak of bytes allocated since `restart`."""
+    """Launches by kernel, host reads, bytes copied, and peak bytes allocated since `restart`."""
 
     def __init__(self, handle):
         self._handle = handle
@@ -27,6 +27,7 @@ class Meter:
     def restart(self):
         self.launches = Counter()
         self.host_reads = self.peak_bytes = self._live_bytes = 0
+        self.bytes_put = self.bytes_read = 0
         self._period += 1
 
     def install(self, monkeypatch):
