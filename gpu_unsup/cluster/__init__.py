@@ -1,7 +1,16 @@
 """Clustering."""
 
+from gpu_unsup.cluster._dbscan import DBSCAN, dbscan, k_distances
 from gpu_unsup.cluster._kmeans import KMeans, k_means
 from gpu_unsup.cluster._kmeans_plusplus import kmeans_plusplus
 from gpu_unsup.cluster._minibatch_kmeans import MiniBatchKMeans
 
-__all__ = ["KMeans", "MiniBatchKMeans", "k_means", "kmeans_plusplus"]
+__all__ = [
+    "DBSCAN",
+    "KMeans",
+    "MiniBatchKMeans",
+    "dbscan",
+    "k_distances",
+    "k_means",
+    "kmeans_plusplus",
+]

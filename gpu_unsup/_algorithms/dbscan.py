@@ -1,0 +1,123 @@
+"""DBSCAN, in memory that grows with the rows and not with their neighbours.
+
+A row is *core* if the rows within eps of it weigh at least `min_samples`. A row's *root* is the
+lowest core row from which steps of at most eps, each leaving a core row, lead to it. Numbering the
+roots in order gives scikit-learn's labels, those of border rows included.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
+from gpu_unsup._algorithms.neighbors.reach import Reach
+from gpu_unsup._algorithms.neighbors.scan import Search
+from gpu_unsup._core.blocks import blocks_within_budget
+from gpu_unsup._core.device import Array
+from gpu_unsup._core.matrix import Csr
+from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.space import reduced_limit
+from gpu_unsup.kernels.take import take_rows
+
+
+class Clusters(NamedTuple):
+    labels: Array  # int64, and -1 for noise
+    is_core: Array
+    core_rows: Array  # int64, ascending
+
+
+def find_clusters(
+    search: Search, eps: float, min_samples: int, weights: np.ndarray | None
+) -> Clusters:
+    """`weights` are on the host, and may be negative. The host waits."""
+    if isinstance(search, IndexedSearch) and search.serves(search.index.space, eps):
+        is_core, roots = _through_index(search, eps, min_samples, weights)
+    else:
+        is_core, roots = _through_lists(search, eps, min_samples, weights)
+    xp, handle = search.device.xp, search.device.handle
+    is_root = roots == xp.arange(roots.shape[0], dtype=xp.int32, device=handle)
+    # Behind the leading 0, each root finds its rank from 1, and noise finds 0.
+    ranks = xp.cumulative_sum(xp.astype(is_root, xp.int64), include_initial=True)
+    labels = xp.take(ranks, roots + 1)
+    labels -= 1
+    return Clusters(labels, is_core, xp.nonzero(is_core)[0])
+
+
+def rows_for_predicting(
+    rows: Rows, core: Rows, clusters: Clusters, metric: Metric
+) -> tuple[Rows, Array]:
+    """Rows that the caller does not own, and their int32 labels: -1 unless they are core."""
+    device, xp, n = rows.device, rows.device.xp, rows.shape[0]
+    labels = xp.astype(clusters.labels, xp.int32)
+    if metric.is_tuned and core.shape[0]:
+        return core, xp.take(labels, clusters.core_rows)
+    labels = xp.where(clusters.is_core, labels, -1)
+    if metric.is_precomputed:  # Queries bring their distances, so an empty graph will do.
+        nothing = device.empty(0, xp.float64), device.empty(0, xp.int32)
+        return Rows(Csr(*nothing, device.full(n + 1, 0, xp.int64), (n, n)), device, 0.0), labels
+    # Some metrics estimate their parameters from all the rows. A search needs at least one.
+    n_kept = 1 if metric.is_tuned else n
+    kept = xp.arange(n_kept, dtype=xp.int64, device=device.handle)
+    return take_rows(rows, kept), labels[:n_kept]
+
+
+def core_distances(search: Search, min_samples: int) -> Array:
+    """The least eps at which each row is core, as float64."""
+    xp, n = search.device.xp, search.rows.shape[0]
+    blocks = blocks_within_budget(n, 16 * min_samples, 2**28)
+    if len(blocks) == 1 or min_samples == 1 or search.metric.is_precomputed:
+        return xp.asarray(search.nearest(None, min_samples)[0][:, -1], copy=True)
+    distances = search.device.empty(n, xp.float64)
+    for start, stop in blocks:
+        block = xp.arange(start, stop, dtype=xp.int64, device=search.device.handle)
+        found, _ = search.nearest(take_rows(search.rows, block), min_samples)
+        distances[start:stop] = found[:, -1]
+    return distances
+
+
+def _through_index(
+    search: IndexedSearch, eps: float, min_samples: int, host_weights: np.ndarray | None
+) -> tuple[Array, Array]:
+    """Count, join the core rows, and look round the border. No list of neighbours is made."""
+    device, xp, index, space = search.device, search.device.xp, search.index, search.index.space
+    limit = reduced_limit(eps, space.metric)
+    weights = None if host_weights is None else device.put(host_weights)
+    only_grows = host_weights is None or host_weights.min() >= 0
+    totals = index.weigh_within(space, limit, weights, min_samples if only_grows else math.inf)
+    is_core = totals >= min_samples
+    may_border = ~is_core if weights is not None else ~is_core & (totals > 1)
+    del totals
+    if space.blank is not None:
+        is_core, may_border = is_core & ~space.blank, may_border & ~space.blank
+
+    roots = index.connect(is_core, limit)
+    (border,) = xp.nonzero(may_border)
+    if border.shape[0]:
+        roots[may_border] = index.lowest_within(space.take(border), limit, roots)
+
+    if space.blank is not None:  # A blank row is alone, so only its own weight can make it core.
+        alone = space.blank & ((1 if weights is None else weights) >= min_samples)
+        rows = xp.arange(roots.shape[0], dtype=xp.int32, device=device.handle)
+        is_core, roots = is_core | alone, xp.where(alone, rows, roots)
+    return is_core, roots
+
+
+def _through_lists(
+    search: Search, eps: float, min_samples: int, weights: np.ndarray | None
+) -> tuple[Array, Array]:
+    """One pass over the distances. Steps have a direction, since a graph need not be symmetric."""
+    device, n = search.device, search.rows.shape[0]
+    reach, are_core = Reach(n), []
+    for lists in search.stream_within(None, eps):
+        indices, offsets = device.read(lists.indices), device.read(lists.offsets)
+        lengths = np.diff(offsets)
+        lines = csr_matrix((np.ones(len(indices)), indices, offsets), (len(lengths), n))
+        are_core.append((lengths if weights is None else lines @ weights) >= min_samples)
+        lines.data[np.repeat(~are_core[-1], lengths)] = 0
+        lines.eliminate_zeros()
+        reach.add(lines)
+    is_core = np.concatenate(are_core)
+    return device.put(is_core), device.put(reach.lowest_sources(np.flatnonzero(is_core)))

@@ -1,0 +1,1 @@
+"""Neighbour searches under any metric, for any layout of rows."""

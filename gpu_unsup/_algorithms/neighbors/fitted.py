@@ -1,0 +1,83 @@
+"""The rows that a fitted model searches."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from gpu_unsup._algorithms.neighbors.scan import Search
+from gpu_unsup._algorithms.neighbors.search import operations_per_value, search_among
+from gpu_unsup._core.device import CPU
+from gpu_unsup._core.intake import Table
+from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup._core.metric import Metric
+from gpu_unsup._core.output import NUMPY
+from gpu_unsup._core.placement import parse_device
+from gpu_unsup.kernels.placing import placed
+from gpu_unsup.kernels.rows import Rows
+
+_FIRST_LOOK = 64  # Values. Other rows nearly always differ within so many.
+
+
+class FittedRows:
+    """Rows that nobody will change, and a search among them for each device that has needed one.
+
+    A pickle holds the rows alone, on the host.
+    """
+
+    def __init__(self, table: Table, metric: Metric) -> None:
+        self.table, self.metric = table, metric
+        self._searches: list[Search] = []
+
+    @contextmanager
+    def meeting(
+        self, queries: Table | None, option: str | None
+    ) -> Iterator[tuple[Search, Rows | None]]:
+        """The search and the queries on one device, which is current.
+
+        The queries come as None if they are the search's own rows, or equal to them.
+        """
+        search = self._search_for(queries, option)
+        if queries is None:
+            with search.device.active():
+                yield search, None
+            return
+        with placed(queries, search.device.name, operations_per_value=0, family="index") as rows:
+            yield search, None if _are_equal(rows, search.rows) else rows
+
+    def _search_for(self, queries: Table | None, option: str | None) -> Search:
+        kind, number = parse_device(option)
+        wanted = kind if number is None else f"{kind}:{number}"
+        if wanted == "auto" and queries is not None and queries.device is not CPU:
+            wanted = queries.device.name
+        for search in self._searches:
+            if wanted in ("auto", search.device.kind, search.device.name):
+                return search
+        work = operations_per_value(self.table.shape, self.metric)
+        with placed(self.table, wanted, operations_per_value=work, family="index") as rows:
+            search = search_among(rows, self.metric)
+        self._searches.append(search)
+        return search
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        values = map_arrays(self.table.device.read, self.table.values)
+        return _on_host, (values, self.metric)
+
+
+def _on_host(values: Any, metric: Metric) -> FittedRows:
+    return FittedRows(Table(values, CPU, NUMPY), metric)
+
+
+def _are_equal(first: Rows, second: Rows) -> bool:
+    """The host waits."""
+    xp = first.device.xp
+    if first.shape != second.shape or first.is_sparse != second.is_sparse:
+        return False
+    ours, theirs = (
+        rows.values[:3] if isinstance(rows.values, Csr) else [xp.reshape(rows.values, (-1,))]
+        for rows in (first, second)
+    )
+    return all(
+        a.shape == b.shape and first.device.read(xp.all(a[:stop] == b[:stop]))
+        for a, b in zip(ours, theirs, strict=True)
+        for stop in (min(_FIRST_LOOK, a.shape[0]), a.shape[0])
+    )

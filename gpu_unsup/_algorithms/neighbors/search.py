@@ -1,0 +1,37 @@
+"""Choosing the search that suits a metric and a layout of rows."""
+
+from gpu_unsup._algorithms.distances.host import HostDistances
+from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
+from gpu_unsup._algorithms.neighbors.scan import GraphSearch, Search
+from gpu_unsup._core.blocks import working_memory
+from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.dense import densified
+from gpu_unsup.kernels.rows import Rows
+
+# Sparse rows repay a dense copy, and the index, if it has at most this many cells for each value.
+_CELLS_PER_STORED_VALUE = 16
+# A search in one column measures about this many rows; each further column doubles that.
+_ROWS_MET_IN_ONE_COLUMN = 500
+
+
+def search_among(rows: Rows, metric: Metric, *, implies_diagonal: bool = False) -> Search:
+    """With `implies_diagonal`, a precomputed graph's missing diagonal entries count as zeros."""
+    if metric.is_precomputed:
+        return GraphSearch(rows, metric, implies_diagonal=implies_diagonal)
+    if metric.is_tuned and (not rows.is_sparse or _repays_dense_copy(rows)):
+        return IndexedSearch(densified(rows, "The index"), metric)
+    if isinstance(metric.name, str) and not metric.is_tuned:
+        HostDistances(rows, None, metric)  # Refuses an unknown name now, not at the first search.
+    return Search(rows, metric)
+
+
+def operations_per_value(shape: tuple[int, int], metric: Metric) -> float:
+    """Roughly the work in searching for every row, to judge whether a GPU repays the copy."""
+    if not metric.is_tuned:
+        return 0  # SciPy measures on the host, and precomputed distances are read only once.
+    return min(shape[0], _ROWS_MET_IN_ONE_COLUMN * 2 ** min(shape[1] - 1, 31))
+
+
+def _repays_dense_copy(rows: Rows) -> bool:
+    (n, d), n_stored = rows.shape, rows.values.data.shape[0]
+    return 8 * n * d <= working_memory() and n * d <= _CELLS_PER_STORED_VALUE * max(n, n_stored)

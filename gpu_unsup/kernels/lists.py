@@ -1,0 +1,26 @@
+"""Neighbour lists of unequal lengths."""
+
+from typing import NamedTuple
+
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup.kernels.bodies import bodies_for
+
+
+class Lists(NamedTuple):
+    """One line of neighbours for each query, laid out as a CSR matrix is."""
+
+    distances: Array  # float64, never NaN
+    indices: Array  # int64, distinct within a line
+    offsets: Array  # int64 of shape (m + 1,), from 0
+
+
+def sorted_lists(lists: Lists, device: Device) -> Lists:
+    """Each line in order of distance, and then of index. The host may wait."""
+    return bodies_for(device, "lists").sorted_lists(lists, device)
+
+
+def line_of_each_entry(offsets: Array, device: Device) -> Array:
+    """The int64 number of the line that each entry is in. The host waits."""
+    xp = device.xp
+    lines = xp.arange(offsets.shape[0] - 1, dtype=xp.int64, device=device.handle)
+    return xp.repeat(lines, offsets[1:] - offsets[:-1])

@@ -1,0 +1,117 @@
+"""Every search gives what sorting all the distances gives, in every metric and layout."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+from sklearn import config_context
+
+from gpu_unsup import NearestNeighbors
+from gpu_unsup.kernels.lists import Lists, sorted_lists
+from tests.neighbors.cases import NAMES, case
+
+SEVERAL_BLOCKS = {"working_memory": 0.2}
+
+
+def in_order(distances):
+    return np.argsort(distances.round(12), axis=1, kind="stable")
+
+
+def assert_nearest(found, distances):
+    expected = in_order(distances)[:, : found[1].shape[1]]
+    assert_array_equal(found[1], expected, strict=True)
+    assert_allclose(found[0], np.take_along_axis(distances, expected, 1), atol=1e-9, strict=True)
+
+
+def assert_within(found, distances, radius):
+    radii = np.broadcast_to(radius, len(distances))
+    for *line, row, order, limit in zip(*found, distances, in_order(distances), radii, strict=True):
+        assert_array_equal(line[1], order[row[order] <= limit], strict=True)
+        assert_allclose(line[0], row[line[1]], atol=1e-9)
+
+
+def without_diagonal(distances):
+    return np.where(np.eye(len(distances)), np.nan, distances)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_searches_match_brute_force(backend, name):
+    given = case(name)
+    radius = given.radius(0.1)
+    with config_context(**SEVERAL_BLOCKS):
+        model = NearestNeighbors(n_neighbors=4, radius=radius, **given.options)
+        model.set_params(device=backend.option).fit(given.X)
+        for queries, distances in [
+            (None, without_diagonal(given.own_distances)),
+            (given.X, given.own_distances),
+            (given.new, given.new_distances),
+        ]:
+            assert_nearest(model.kneighbors(queries), distances)
+            assert_within(model.radius_neighbors(queries, sort_results=True), distances, radius)
+
+
+@pytest.mark.parametrize("name", ["float32", "csr", "precomputed"])
+def test_any_number_of_neighbours(name):
+    given = case(name, n=1100 if name == "float32" else 300)
+    model, n = NearestNeighbors(**given.options).fit(given.X), given.X.shape[0]
+    for k in 1, n - 70, n - 1:
+        assert_nearest(model.kneighbors(n_neighbors=k), without_diagonal(given.own_distances))
+    assert_nearest(model.kneighbors(given.new, n), given.new_distances)
+
+
+def test_a_radius_for_each_query(backend):
+    given = case("euclidean")
+    radii = np.r_[0, np.inf, 2, 2.1, np.linspace(5, 1, 8)]
+    model = NearestNeighbors(device=backend.option).fit(given.X)
+    found = model.radius_neighbors(given.new, radii, sort_results=True)
+    assert_within(found, given.new_distances, radii)
+
+
+@pytest.mark.parametrize("radius", [0.5, 1, 1.5])
+def test_rows_of_zeros_are_at_1_under_cosine(backend, radius):
+    X = np.array([[3.0, 1], [1, 2], [-1, 0.1]])
+    blank = np.zeros((2, 2))
+    model = NearestNeighbors(n_neighbors=2, metric="cosine", device=backend.option).fit(X)
+    assert_nearest(model.kneighbors(blank), np.ones((2, 3)))
+    assert_within(model.radius_neighbors(blank, radius, sort_results=True), np.ones((2, 3)), radius)
+    model.fit(np.zeros((3, 2)))
+    found = model.radius_neighbors(radius=radius, sort_results=True)
+    assert_within(found, without_diagonal(np.ones((3, 3))), radius)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "csr"])
+def test_queries_of_another_layout_and_dtype(name):
+    given = case(name)
+    new = given.new.toarray() if name == "csr" else csr_array(given.new)
+    found = NearestNeighbors().fit(given.X).kneighbors(new.astype(np.float32))
+    assert_nearest(found, given.new_distances)
+
+
+def test_rows_that_differ_from_the_fitted_ones_only_at_the_end_are_new():
+    X = case("euclidean").X
+    edited = np.r_[X[:-1], [[0.5, 20]]]
+    assert_nearest(NearestNeighbors().fit(X).kneighbors(edited), cdist(edited, X))
+
+
+def test_only_stored_entries_of_a_graph_are_neighbours(backend):
+    graph = csr_array(([2.0, 0, 5, 0, 1], [2, 1, 0, 2, 1], [0, 2, 3, 5]), shape=(3, 3))
+    model = NearestNeighbors(metric="precomputed", device=backend.option).fit(graph)
+    distances, indices = model.kneighbors(n_neighbors=1)
+    assert (distances.tolist(), indices.tolist()) == ([[0], [5], [1]], [[1], [0], [1]])
+    within = model.radius_neighbors(graph, 2, sort_results=True)[1]
+    assert [line.tolist() for line in within] == [[1, 2], [], [2, 1]]
+    with pytest.raises(ValueError, match="2 neighbors per samples are required.* only 1"):
+        model.kneighbors(graph, 2)
+
+
+def test_lists_of_every_length_are_sorted(backend):
+    rng, device = np.random.default_rng(0), backend.device
+    lengths = np.r_[0, 1, 2, 0, 9, 10, 37, 3000, 0]
+    indices = np.concatenate([rng.permutation(5000)[:length] for length in lengths])
+    distances = rng.integers(0, 20, len(indices)) / 7
+    given = Lists(*map(device.put, (distances, indices, np.r_[0, lengths.cumsum()])))
+    found = sorted_lists(given, device)
+    order = np.lexsort((indices, distances, np.repeat(np.arange(len(lengths)), lengths)))
+    assert_array_equal(device.read(found.indices), indices[order])
+    assert_array_equal(device.read(found.distances), distances[order])
