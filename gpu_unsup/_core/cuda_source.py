@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_MACRO = re.compile(r"^#define (\w+) ((?:.*\\\n)*.*)", re.MULTILINE)
 _PARAMETER = re.compile(r"(const )?([\w ]+?)(\*)? (?:__restrict__ )?(\w+)")
 _DTYPES = {
     "int": "int32",
@@ -47,6 +48,7 @@ class Kernel:
     """A `__global__` function in a file, or its instantiation with `T` as `element`.
 
     Its parameters are numbers and pointers to numbers, and it runs in blocks of `THREADS` threads.
+    A macro may stand for parameters that several kernels share.
     """
 
     def __init__(self, path: Path, function: str, element: str | None = None) -> None:
@@ -69,6 +71,8 @@ class Kernel:
         (declared,) = re.findall(
             rf"__global__ void[^;{{]*\s{self.function}\((.*?)\)", self.source, re.S
         )
+        for name, shared in _MACRO.findall(self.source):
+            declared = declared.replace(name, shared.replace("\\", ""))
         return tuple(self._parse(" ".join(text.split())) for text in declared.split(","))
 
     def _parse(self, declaration: str) -> Parameter:

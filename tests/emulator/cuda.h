@@ -20,6 +20,10 @@ inline double __dmul_rn(double a, double b) {
   const volatile double product = a * b;  // Never fused with an addition.
   return product;
 }
+inline double __dadd_rn(double a, double b) {
+  const volatile double addend = b;
+  return a + addend;
+}
 inline float sqrt(float value) { return __builtin_sqrtf(value); }
 inline double sqrt(double value) { return __builtin_sqrt(value); }
 inline float fabs(float value) { return __builtin_fabsf(value); }
@@ -28,6 +32,8 @@ inline float asin(float value) { return __builtin_asinf(value); }
 inline double asin(double value) { return __builtin_asin(value); }
 inline float fmin(float a, float b) { return __builtin_fminf(a, b); }
 inline double fmin(double a, double b) { return __builtin_fmin(a, b); }
+inline float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
+inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
 inline float exp(float value) { return __builtin_expf(value); }
 inline double exp(double value) { return __builtin_exp(value); }
 inline float log(float value) { return __builtin_logf(value); }
@@ -40,20 +46,39 @@ inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); 
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
 template <typename T> T __ldg(const T* address) { return *address; }
 
-// One thread runs at a time, so atomics are plain updates. Floating-point ones are refused: their
-// order would change a result.
-template <typename T> T atomicAdd(T* address, T value) {
+namespace emulator {
+
+// One thread runs at a time, so an update is atomic if no other thread runs in the middle of it.
+template <typename T, typename Change> T update(T* address, Change change) {
   static_assert(T(0.5) == 0, "floating-point atomics do not repeat");
+  give_way();
   const T old = *address;
-  *address = old + value;
+  *address = change(old);
   return old;
 }
+
+}  // namespace emulator
+
+template <typename T> T atomicAdd(T* address, T value) {
+  return emulator::update(address, [=](T old) { return old + value; });
+}
 template <typename T> T atomicMax(T* address, T value) {
-  const T old = *address;
-  *address = max(old, value);
-  return old;
+  return emulator::update(address, [=](T old) { return max(old, value); });
+}
+template <typename T> T atomicMin(T* address, T value) {
+  return emulator::update(address, [=](T old) { return min(old, value); });
+}
+template <typename T> T atomicCAS(T* address, T expected, T value) {
+  return emulator::update(address, [=](T old) { return old == expected ? value : old; });
+}
+// Stand-ins for union_find.cuh's volatile accesses.
+inline int peek(int* address) { return atomicAdd(address, 0); }
+inline void poke(int* address, int value) {
+  emulator::update(address, [=](int) { return value; });
 }
 
 inline void __syncthreads(int line = __builtin_LINE()) { emulator::meet_block(line); }

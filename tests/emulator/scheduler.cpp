@@ -1,7 +1,9 @@
-// Runs a launch on one host thread: blocks one after another, and a fiber for each CUDA thread.
+// Runs a launch on one host thread, with a fiber for each CUDA thread.
 //
-// In forward and reversed order a warp runs as far ahead of the others as the barriers allow, and
-// so does a lane within its warp. In shuffled order the warps also interleave.
+// In forward and reversed order, blocks run one after another. A warp runs as far ahead of the
+// others as the barriers allow, and so does a lane within its warp. In shuffled order the warps
+// also interleave. In concurrent order several blocks do too, and a thread gives way before each
+// atomic access, so races that real threads would rarely lose are lost on every run.
 #include "scheduler.h"
 
 #include <setjmp.h>
@@ -22,12 +24,13 @@ namespace emulator {
 namespace {
 
 constexpr int WARP = 32, MOST_THREADS = 1024, MOST_ARGUMENTS = 32, MOST_DECLARATIONS = 16;
+constexpr int MOST_RESIDENT = 8;
 constexpr size_t STACK_BYTES = 256 << 10, ARRAY_BYTES = 1 << 30;
 constexpr size_t MOST_SHARED = 64 << 10;  // Turing's limit, the least of the supported cards.
 constexpr int JUNK = 0x7f;  // A huge float or integer, and NaN as a half.
 
-enum Order { FORWARD, REVERSED, SHUFFLED };
-enum Status { NEW, AT_WARP, AT_BLOCK, FINISHED };
+enum Order { FORWARD, REVERSED, SHUFFLED, CONCURRENT };
+enum Status { NEW, GIVING_WAY, AT_WARP, AT_BLOCK, FINISHED };
 using Checkpoint = void* [5];
 
 struct Copy {
@@ -60,9 +63,17 @@ struct Fenced {
   }
 };
 
+struct Block {
+  int index, running_warps;
+  std::vector<const void*> declarations;
+  char* shared;
+  Fenced dynamic_fence, static_fences[MOST_DECLARATIONS];
+};
+
 Fiber fibers[MOST_THREADS];
-Fenced stacks[MOST_THREADS], arrays[MOST_ARGUMENTS], dynamic_fence;
-Fenced static_fences[MOST_DECLARATIONS];
+Block residents[MOST_RESIDENT];
+int current, block_threads;  // The fiber that runs. Each resident block has a run of them.
+Fenced stacks[MOST_THREADS], arrays[MOST_ARGUMENTS];
 // Two sets, because a lane may post its next message before the others have read its last.
 Message messages[2][MOST_THREADS];
 Checkpoint scheduler;
@@ -70,8 +81,6 @@ sigjmp_buf abandoned;
 const char* failure;
 void (*run_thread)(void**);
 void* cells[MOST_ARGUMENTS];
-std::vector<const void*> declarations;
-char* shared;
 Order order;
 std::minstd_rand shuffler;
 
@@ -82,14 +91,14 @@ std::minstd_rand shuffler;
 }
 
 void pause(Status status, int line) {
-  Fiber& fiber = fibers[threadIdx.x];
+  Fiber& fiber = fibers[current];
   fiber.status = status, fiber.line = line;
   transfer(fiber.paused, scheduler);
 }
 
 // Never returns, so `start` stays valid even after a launch is abandoned half-way.
 void fiber_main() {
-  if (!__builtin_setjmp(fibers[threadIdx.x].start)) jump(scheduler);
+  if (!__builtin_setjmp(fibers[current].start)) jump(scheduler);
   run_thread(cells);
   pause(FINISHED, 0);
   fail("a finished thread was resumed");
@@ -101,7 +110,7 @@ void fiber_main() {
   context.uc_stack.ss_sp = stacks[thread].reserve(STACK_BYTES);
   context.uc_stack.ss_size = STACK_BYTES - thread % 64 * 320;  // Spreads them over the cache.
   makecontext(&context, fiber_main, 0);
-  threadIdx.x = thread;
+  current = thread;
   if (!__builtin_setjmp(scheduler)) setcontext(&context);
   fibers[thread].created = true;
 }
@@ -110,7 +119,7 @@ void arrange(std::vector<int>& indices, int count) {
   indices.resize(count);
   std::iota(indices.begin(), indices.end(), 0);
   if (order == REVERSED) std::reverse(indices.begin(), indices.end());
-  if (order == SHUFFLED) std::shuffle(indices.begin(), indices.end(), shuffler);
+  if (order >= SHUFFLED) std::shuffle(indices.begin(), indices.end(), shuffler);
 }
 
 // Where a group of threads has stopped. CUDA leaves it undefined if they disagree.
@@ -120,36 +129,60 @@ Status common_status(const Fiber* group, int count, const char* complaint) {
   return group->status;
 }
 
+Block& block_of(int fiber) { return residents[fiber / block_threads]; }
+
 // Runs each lane to its next wait. Returns whether the warp can go on without the other warps.
 bool step_warp(int warp) {
+  Fiber* group = fibers + warp * WARP;
+  auto gives_way = [](const Fiber& fiber) { return fiber.status == GIVING_WAY; };
+  const bool has_stragglers = std::any_of(group, group + WARP, gives_way);
+  const int first_thread = warp * WARP % block_threads;
+  blockIdx.x = block_of(warp * WARP).index;
   static std::vector<int> lanes;
   arrange(lanes, WARP);
   for (int lane : lanes) {
-    Fiber& fiber = fibers[threadIdx.x = warp * WARP + lane];
+    Fiber& fiber = group[lane];
+    if (has_stragglers && !gives_way(fiber)) continue;
+    current = warp * WARP + lane, threadIdx.x = first_thread + lane;
     transfer(scheduler, fiber.status == NEW ? fiber.start : fiber.paused);
   }
-  const char* complaint = "a warp's lanes wait at different places";
-  return common_status(fibers + warp * WARP, WARP, complaint) == AT_WARP;
+  return std::any_of(group, group + WARP, gives_way) ||
+         common_status(group, WARP, "a warp's lanes wait at different places") == AT_WARP;
 }
 
-void run_block(int threads, size_t shared_bytes) {
-  declarations.clear();
-  memset(shared, JUNK, shared_bytes);
-  for (int thread = 0; thread < threads; ++thread) {
+void run_together(const int* blocks, int count, size_t shared_bytes) {
+  static std::vector<int> running, warps;
+  const int block_warps = block_threads / WARP;
+  auto release = [=](int resident) {
+    arrange(warps, residents[resident].running_warps = block_warps);
+    for (int warp : warps) running.push_back(resident * block_warps + warp);
+  };
+  running.clear();
+  for (int resident = 0; resident < count; ++resident) {
+    Block& block = residents[resident];
+    block.index = blocks[resident];
+    block.declarations.clear();
+    block.shared = block.dynamic_fence.reserve(MOST_SHARED);
+    block.shared += (MOST_SHARED - shared_bytes) / 16 * 16;
+    memset(block.shared, JUNK, shared_bytes);
+    release(resident);
+  }
+  for (int thread = 0; thread < count * block_threads; ++thread) {
     Fiber& fiber = fibers[thread];
     if (!fiber.created) create_fiber(thread);
     fiber.status = NEW, fiber.meetings = 0;
     fiber.copies.clear();
   }
-  static std::vector<int> running;
   const char* complaint = "a block's threads wait at different barriers";
-  do {
-    arrange(running, threads / WARP);
-    while (!running.empty()) {
-      const auto warp = running.begin() + (order == SHUFFLED ? shuffler() % running.size() : 0);
-      if (!step_warp(*warp)) running.erase(warp);
-    }
-  } while (common_status(fibers, threads, complaint) == AT_BLOCK);
+  while (!running.empty()) {
+    const auto warp = running.begin() + (order >= SHUFFLED ? shuffler() % running.size() : 0);
+    const int resident = *warp / block_warps;
+    if (step_warp(*warp)) continue;
+    running.erase(warp);
+    if (--residents[resident].running_warps == 0 &&
+        common_status(fibers + resident * block_threads, block_threads, complaint) == AT_BLOCK)
+      release(resident);
+  }
 }
 
 void on_signal(int signal) {
@@ -191,20 +224,26 @@ void fail(const char* reason) {
 
 void meet_block(int line) { pause(AT_BLOCK, line); }
 
-Message* outbox() { return &messages[fibers[threadIdx.x].meetings % 2][threadIdx.x]; }
+void give_way() {
+  if (order == CONCURRENT) pause(GIVING_WAY, 0);
+}
+
+Message* outbox() { return &messages[fibers[current].meetings % 2][current]; }
 
 const Message* meet_warp(int line) {
   const Message* first_lane = outbox() - threadIdx.x % WARP;
-  ++fibers[threadIdx.x].meetings;
+  ++fibers[current].meetings;
   pause(AT_WARP, line);
   return first_lane;
 }
 
 void* static_shared(const void* site, unsigned long bytes) {
+  Block& block = block_of(current);
+  auto& declarations = block.declarations;
   const auto known = std::find(declarations.begin(), declarations.end(), site);
   const size_t index = known - declarations.begin();
   if (index >= MOST_DECLARATIONS || bytes > MOST_SHARED) fail("too much static shared memory");
-  char* memory = static_fences[index].reserve(MOST_SHARED) + MOST_SHARED - bytes;
+  char* memory = block.static_fences[index].reserve(MOST_SHARED) + MOST_SHARED - bytes;
   if (known == declarations.end()) {
     declarations.push_back(site);
     memset(memory, JUNK, bytes);
@@ -212,16 +251,16 @@ void* static_shared(const void* site, unsigned long bytes) {
   return memory;
 }
 
-void* dynamic_shared() { return shared; }
+void* dynamic_shared() { return block_of(current).shared; }
 
 void defer_copy(void* destination, const void* value) {
-  Copy& copy = fibers[threadIdx.x].copies.emplace_back();
+  Copy& copy = fibers[current].copies.emplace_back();
   copy.destination = destination;
   memcpy(copy.value, value, sizeof copy.value);
 }
 
 void complete_copies() {
-  std::vector<Copy>& copies = fibers[threadIdx.x].copies;
+  std::vector<Copy>& copies = fibers[current].copies;
   for (const Copy& copy : copies) memcpy(copy.destination, copy.value, sizeof copy.value);
   copies.clear();
 }
@@ -238,7 +277,7 @@ extern "C" const char* launch(void (*kernel)(void**), int blocks, int threads, s
   const FaultCatcher catcher;
   if (sigsetjmp(abandoned, 0)) return failure;
   run_thread = kernel, order = Order(thread_order), gridDim = {unsigned(blocks), 1};
-  shared = dynamic_fence.reserve(MOST_SHARED) + (MOST_SHARED - shared_bytes) / 16 * 16;
+  block_threads = threads;
 
   static void* pointers[MOST_ARGUMENTS];
   for (int i = 0; i < n_arguments; ++i) {
@@ -248,10 +287,9 @@ extern "C" const char* launch(void (*kernel)(void**), int blocks, int threads, s
   }
   static std::vector<int> block_order;
   arrange(block_order, blocks);
-  for (int block : block_order) {
-    blockIdx.x = block;
-    run_block(threads, shared_bytes);
-  }
+  const int together = order == CONCURRENT ? std::min(MOST_RESIDENT, MOST_THREADS / threads) : 1;
+  for (int first = 0; first < blocks; first += together)
+    run_together(&block_order[first], std::min(together, blocks - first), shared_bytes);
   for (int i = 0; i < n_arguments; ++i)
     if (pointers[i] && parameters[i].is_writable) memcpy(addresses[i], pointers[i], sizes[i]);
   return nullptr;

@@ -22,6 +22,9 @@ struct alignas(16) Message {
 // Waits for the whole block, which must come to the same line.
 void meet_block(int line);
 
+// Lets other threads run, if blocks are concurrent.
+void give_way();
+
 // Waits likewise for the whole warp, and returns what each lane had put in its outbox.
 Message* outbox();
 const Message* meet_warp(int line);

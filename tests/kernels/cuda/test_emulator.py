@@ -7,12 +7,12 @@ from gpu_unsup._core.cuda_source import Kernel
 from gpu_unsup._core.errors import DeviceMemoryError
 
 
-def run(device, folder, body, **options):
-    """Run `body` in one block of 64 threads, on an array `a` of 64 ones."""
+def run(device, folder, body, blocks=1, **options):
+    """Run `body` in blocks of 64 threads, on an array `a` of 64 ones."""
     path = folder / "kernel.cu"
     path.write_text(f"constexpr int THREADS = 64;\n__global__ void test(int* a) {{\n{body}\n}}")
     values = device.put(np.ones(64, np.int32))
-    device.launch(Kernel(path, "test"), 1, values, **options)
+    device.launch(Kernel(path, "test"), blocks, values, **options)
     return device.read(values)
 
 
@@ -49,6 +49,17 @@ def test_threads_run_in_the_order_asked_for(emulated, tmp_path):
         arrivals[emulated.device.order] = run(emulated.device, tmp_path, body).tolist()
     assert arrivals["forward"] == arrivals["reversed"][::-1] == sorted(arrivals["shuffled"])
     assert arrivals["shuffled"] not in (arrivals["forward"], arrivals["reversed"])
+
+
+def test_concurrent_blocks_lose_updates_that_are_not_atomic(emulated, tmp_path):
+    body = """__shared__ int own;
+        if (threadIdx.x == 0) own = blockIdx.x, poke(a, peek(a) + 1), atomicAdd(a + 1, 1);
+        __syncthreads();
+        a[2 + blockIdx.x] = own;"""
+    for emulated.device.order in "shuffled", "concurrent":
+        racing, atomic, *own = run(emulated.device, tmp_path, body, blocks=11)[:13]
+        assert (atomic, own) == (12, list(range(11)))
+        assert (racing < atomic) == (emulated.device.order == "concurrent")
 
 
 def test_unwritten_memory_holds_junk(emulated, tmp_path):
