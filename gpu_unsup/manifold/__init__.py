@@ -1,1 +1,5 @@
-"""Embeddings and their quality."""
+"""Embeddings, and how well they keep neighbours."""
+
+from gpu_unsup.manifold._trustworthiness import trustworthiness
+
+__all__ = ["trustworthiness"]

@@ -40,8 +40,7 @@ def query_blocks(queries: Rows, n_rows: int, bytes_per_pair: int) -> list[tuple[
     return blocks_within_budget(queries.shape[0], per_query, most)
 
 
-def check_precomputed(distances: Rows, n_rows: int) -> None:
-    """Raise unless these are dense, non-negative distances to `n_rows` rows. The host waits."""
+def check_precomputed_shape(distances: Rows, n_rows: int) -> None:
     if distances.is_sparse:
         raise ValueError(
             "Precomputed distances must be dense here: a sparse matrix leaves some of them out. "
@@ -53,6 +52,11 @@ def check_precomputed(distances: Rows, n_rows: int) -> None:
             f"each row that they lead to, but X has shape {distances.shape}. If X holds the rows "
             "themselves, name their metric."
         )
+
+
+def check_precomputed(distances: Rows, n_rows: int) -> None:
+    """Raise unless these are dense, non-negative distances to `n_rows` rows. The host waits."""
+    check_precomputed_shape(distances, n_rows)
     least = distances.device.read(distances.device.xp.min(distances.values))
     if least < 0:
         raise ValueError(

@@ -1,5 +1,6 @@
 """Distances under the tuned metrics, between dense or CSR rows, on their device."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gpu_unsup._core.device import Array
@@ -12,14 +13,13 @@ from gpu_unsup.kernels.space import space_of
 
 
 def as_float64(rows: Rows) -> Rows:
-    xp, values = rows.device.xp, rows.values
-    if rows.is_sparse:
-        return replace(rows, values=values._replace(data=xp.astype(values.data, xp.float64)))
-    return replace(rows, values=xp.astype(values, xp.float64, copy=False))
+    if not rows.is_sparse:
+        return rows.widened()
+    data = rows.device.xp.astype(rows.values.data, rows.device.xp.float64, copy=False)
+    return replace(rows, values=rows.values._replace(data=data))
 
 
-def unit_csr(rows: Rows) -> tuple[Rows, Array | None]:
-    """CSR rows at unit length, in float64, and which are blank, as in `Space`. The host waits."""
+def _unit_csr(rows: Rows) -> tuple[Rows, Array | None]:
     (n, d), device, xp, matrix = rows.shape, rows.device, rows.device.xp, rows.values
     origin, labels = device.full((1, d), 0, xp.float64), device.full(n, 0, xp.int32)
     lengths = xp.sqrt(sq_distances_to_assigned(rows, origin, labels))
@@ -38,10 +38,10 @@ def _as_csr(rows: Rows) -> Rows:
     return replace(rows, values=Csr(xp.reshape(rows.values, (-1,)), indices, indptr, (n, d)))
 
 
-def _points(rows: Rows, metric: str, *, sparse: bool) -> tuple[Rows, Array | None]:
-    if sparse:
-        rows = as_float64(_as_csr(rows))
-        return unit_csr(rows) if metric == "cosine" else (rows, None)
+def points_of(rows: Rows, metric: str) -> tuple[Rows, Array | None]:
+    """What primitives measure, and which rows are blank, as in `Space`. Blank rows stay zeros."""
+    if rows.is_sparse and metric != "haversine":
+        return _unit_csr(rows) if metric == "cosine" else (rows, None)
     space = space_of(densified(rows, f"The {metric} distance"), metric)
     points = space.points()
     if space.blank is not None:  # The other side may lack the column that marks blank rows.
@@ -49,35 +49,43 @@ def _points(rows: Rows, metric: str, *, sparse: bool) -> tuple[Rows, Array | Non
     return points, space.blank
 
 
-class TunedDistances:
-    """`queries` and `rows` hold the points that primitives measure: of one layout and dtype."""
+def alike(queries: Rows, rows: Rows) -> tuple[Rows, Rows]:
+    """Both in one dtype, and with a magnitude that covers both."""
+    if rows.dtype != queries.dtype:
+        queries, rows = as_float64(queries), as_float64(rows)
+    magnitude = max(queries.magnitude, rows.magnitude)
+    return replace(queries, magnitude=magnitude), replace(rows, magnitude=magnitude)
 
+
+class TunedDistances:
     def __init__(self, queries: Rows, rows: Rows | None, metric: Metric) -> None:
         self._metric, self._is_square = metric.name, rows is None
-        if rows is not None and rows.dtype != queries.dtype:
-            queries, rows = as_float64(queries), as_float64(rows)
-        sparse = (queries.is_sparse or (rows or queries).is_sparse) and metric.name != "haversine"
-        self.queries, self._blank_queries = own = _points(queries, metric.name, sparse=sparse)
-        self.rows, self._blank_rows = _points(rows, metric.name, sparse=sparse) if rows else own
-        self._pairs = csr_pairs(self.queries, self.rows, metric.name) if sparse else None
+        sides: Sequence[Rows] = alike(queries, rows) if rows else [queries]
+        is_sparse = any(side.is_sparse for side in sides) and metric.name != "haversine"
+        if is_sparse:
+            sides = [as_float64(_as_csr(side)) for side in sides]
+        points = [points_of(side, metric.name) for side in sides]
+        (self._queries, self._blank_queries), (self._rows, self._blank_rows) = points[0], points[-1]
+        self._pairs = csr_pairs(self._queries, self._rows, metric.name) if is_sparse else None
+        self._has_blanks = any(blank is not None for _, blank in points)
 
-    @property
-    def has_blanks(self) -> bool:
-        return self._blank_queries is not None or self._blank_rows is not None
+    def is_made_in_place(self, dtype: object) -> bool:
+        """Whether a block comes out as `dtype` with no temporary of its size."""
+        return self._rows.dtype == dtype and not self._has_blanks
 
     def block(self, start: int, stop: int) -> Array:
-        queries = self.queries
+        queries = self._queries
         if self._pairs:
             distances = self._pairs.block(start, stop)
         else:
             if stop - start < queries.shape[0]:  # The whole keeps its identity, and so symmetry.
-                queries = replace(queries, values=queries.values[start:stop, :])
-            distances = distances_to_all(queries, self.rows.values, self._metric)
-        return self._with_blanks(distances, start, stop) if self.has_blanks else distances
+                queries = queries.between(start, stop)
+            distances = distances_to_all(queries, self._rows.values, self._metric)
+        return self._with_blanks(distances, start, stop) if self._has_blanks else distances
 
     def _with_blanks(self, distances: Array, start: int, stop: int) -> Array:
         """A row of zeros has no direction, and is at 1 from every row but itself."""
-        xp, handle = self.rows.device.xp, self.rows.device.handle
+        xp, handle = self._rows.device.xp, self._rows.device.handle
         if self._blank_queries is not None:
             distances = xp.where(self._blank_queries[start:stop, None], 1.0, distances)
         if self._blank_rows is not None:

@@ -1,9 +1,10 @@
-"""The kernels of pairwise distances."""
+"""The kernels of pairwise distances, and of their ranks."""
 
 import numpy as np
 
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels.distances import csr_pairs, distances_to_all
+from gpu_unsup.kernels.ranks import ranks_in_lines
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
 
@@ -17,6 +18,12 @@ def results(rows: Rows, X: np.ndarray) -> Results:
         wide = Rows(rows.values._replace(data=xp.astype(rows.values.data, xp.float64)), device, 2.5)
         for metric in "euclidean", "manhattan":
             yield f"{metric} distances", csr_pairs(wide, wide, metric).block(5, 9)
-        return
+        rows = Rows(device.put(X.astype(np.float64)), device, 2.5)
+    yield (
+        "ranks",
+        ranks_in_lines(rows.values[:9, :], device.put(np.eye(9, 2, dtype=np.int64)), device),
+    )
+    # Short of the sphere's diameter, so that no distance is clipped.
+    near = Rows(rows.values / 4, device, 2.5)
     for metric in TUNED:
-        yield f"{metric} distances", distances_to_all(rows, device.put(X[:5]), metric)
+        yield f"dense {metric} distances", distances_to_all(near, near.values[:5, :], metric)

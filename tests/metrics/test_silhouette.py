@@ -1,0 +1,212 @@
+"""Silhouettes against their definition on SciPy's distances, and against scikit-learn."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn import metrics as sklearn
+from sklearn.datasets import load_digits, load_iris
+
+from gpu_unsup import KMeans, config_context, silhouette_samples, silhouette_score
+from gpu_unsup._core.metric import TUNED
+from gpu_unsup.kernels import selfcheck
+from gpu_unsup.kernels.cpu import pool
+from gpu_unsup.kernels.cpu import silhouette as cpu_body
+from gpu_unsup.kernels.cuda import launching
+from gpu_unsup.kernels.cuda import silhouette as cuda_body
+from tests.metrics.test_distance_blocks import reference, sample
+from tests.samples import blobs, documents
+
+
+def by_definition(distances, labels):
+    members = labels[:, None] == np.unique(labels)
+    sums, sizes = distances @ members, members.sum(axis=0)
+    own_size = members @ sizes
+    a = sums[members] / np.maximum(own_size - 1, 1)
+    b = np.where(members, np.inf, sums / sizes).min(axis=1)
+    return np.where(own_size > 1, b - a, 0) / np.where(np.maximum(a, b) > 0, np.maximum(a, b), 1)
+
+
+def uneven_labels(n, k):
+    """Clusters of all sizes, in no order, the first of them a single row."""
+    labels = 1 + ((k - 1) * np.random.default_rng(k).random(n) ** 3).astype(int)
+    labels[n // 2] = 0
+    return labels
+
+
+def check(option, X, labels, metric="euclidean", atol=1e-5, layout=np.asarray):
+    result = silhouette_samples(layout(X), labels, metric=metric, device=option)
+    assert result.dtype == X.dtype
+    assert_allclose(result, by_definition(reference(X, X, metric), labels), rtol=0, atol=atol)
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small input takes the CPU's centred float32 tiles, and several launches on a GPU."""
+    monkeypatch.setattr(cpu_body, "_FEWEST_STEPS_TO_CENTRE", 0)
+    monkeypatch.setattr(cuda_body, "_SWEPT_PER_LAUNCH", 75)
+    monkeypatch.setattr(launching, "MOST_ROWS_PER_LAUNCH", 140)
+
+
+@pytest.mark.parametrize("metric", TUNED)
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_small_float64_input_is_right_to_rounding(backend, metric, layout):
+    X = sample(70, 2 if metric == "haversine" else 19)
+    check(backend.option, X, uneven_labels(70, 6), metric, 1e-13, layout)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize(("n", "d", "k"), [(3, 1, 2), (150, 3, 300), (161, 20, 4), (129, 2100, 2)])
+def test_any_shape_and_number_of_clusters(backend, n, d, k):
+    check(backend.option, sample(n, d, dtype=np.float32), uneven_labels(n, k))
+
+
+def hard_rows(kind, dtype):
+    X, labels = blobs(170, 14, 3, spread=5.0)
+    if kind == "timestamps":
+        X[:, 0] += 1.7e12 if dtype == np.float64 else 1e6
+    elif kind == "tight and far":  # Two clusters overlap, a long way from the third.
+        X = 1e-3 * X + 1e3 * (labels[:, None] > 0)
+    elif kind == "duplicates":
+        X = X[np.arange(len(X)) % 4]
+    elif kind == "outliers":
+        X[[5, 77]] *= 1e9
+    elif kind == "two lumps":  # Every row is far from its cluster's mean.
+        X = X + 1e4 * (np.arange(len(X))[:, None] % 2)
+    return X.astype(dtype), labels
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize(
+    "kind", ["timestamps", "tight and far", "duplicates", "outliers", "two lumps"]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_hard_rows(backend, kind, dtype):
+    for metric in "euclidean", "manhattan", "sqeuclidean":
+        check(backend.option, *hard_rows(kind, dtype), metric)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_scales_beyond_float32(scale):
+    X, labels = blobs(170, 14)
+    check("cpu", X * scale, labels)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "sqeuclidean"])
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_equal_rows_score_zero(backend, metric, layout):
+    X = layout(np.tile([0.1, 0.7, 1 / 3], (23, 1)))
+    assert not silhouette_samples(X, np.arange(23) % 3, metric=metric, device=backend.option).any()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+@pytest.mark.parametrize("mebibytes", [1024, 0.01])
+def test_cosine_with_blank_rows(backend, layout, mebibytes):
+    X, labels = documents(40, 150).toarray(), uneven_labels(40, 5)
+    X[[1, 2, 3, 30]] = 0
+    with config_context(working_memory=mebibytes):
+        result = silhouette_samples(layout(X), labels, metric="cosine", device=backend.option)
+    assert_allclose(result, sklearn.silhouette_samples(X, labels, metric="cosine"), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_precomputed_distances_need_not_be_symmetric(backend, dtype):
+    distances, labels = np.random.default_rng(0).integers(0, 256, (90, 90)), uneven_labels(90, 7)
+    np.fill_diagonal(distances, 0)
+    with config_context(working_memory=0.05):
+        result = silhouette_samples(
+            distances.astype(dtype), labels, metric="precomputed", device=backend.option
+        )
+    assert_allclose(result, by_definition(distances, labels), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "l1"},
+        {"metric": "minkowski", "p": 3},
+        {"metric": "mahalanobis"},
+        {"metric": "precomputed"},
+        {"squared": True, "n_jobs": 1},
+    ],
+)
+def test_a_sample_and_string_labels_match_scikit_learn(backend, options):
+    X, groups = blobs(60, 4, spread=4.0)
+    X = reference(X, X, "cityblock") if "precomputed" in options.values() else X
+    labels, options = (
+        np.array(list("dacb"))[groups],
+        {"sample_size": 31, "random_state": 3, **options},
+    )
+    result = silhouette_score(X, labels, device=backend.option, **options)
+    assert result == pytest.approx(sklearn.silhouette_score(X, labels, **options), abs=1e-12)
+
+
+def scaled(X):
+    return (X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
+
+
+def test_worked_result_on_iris(backend):
+    X = scaled(load_iris().data)
+    labels = KMeans(3, n_init=10, random_state=42, device="cpu").fit(X).labels_
+    assert round(silhouette_score(X, labels, device=backend.option), 4) == 0.4599
+
+
+def test_worked_result_on_digits():
+    X = scaled(load_digits().data)
+    assert (
+        round(silhouette_score(X, KMeans(10, n_init=10, random_state=42).fit_predict(X)), 3)
+        == 0.139
+    )
+
+
+def test_more_than_two_to_the_31_pairs():
+    """Two runs of consecutive integers, whose mean distances are sums of arithmetic series."""
+    size = 23_300
+    place = np.arange(size, dtype=np.float64)
+    X, labels = np.concatenate([place, place + 2 * size])[:, None], np.arange(2 * size) // size
+    a = (place * (place + 1) + place[::-1] * (place[::-1] + 1)) / 2 / (size - 1)
+    b = 2 * size + place.mean() - place
+    assert_allclose(silhouette_samples(X, labels)[:size], 1 - a / b, rtol=0, atol=1e-5)
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
+    X, labels = blobs(1500, 20, spread=0.1, dtype=np.float32)
+    results = []
+    for count in 1, 5:
+        monkeypatch.setattr(pool, "thread_count", lambda count=count: count)
+        results.append(silhouette_samples(X, labels % 3, device="cpu"))
+    assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_rows_on_a_gpu_stay_there_in_little_memory(emulated, monkeypatch, metric):
+    device, (X, labels) = emulated.device, blobs(600, 3, dtype=np.float32)
+    monkeypatch.setattr(selfcheck, "verify", lambda gpu, family, layout: None)
+    on_device, sizes, read = (device.put(X), device.put(labels)), [], device.read
+    monkeypatch.setattr(device, "read", lambda array: (sizes.append(array.size), read(array))[1])
+    device.meter.restart()
+    result = silhouette_samples(*on_device, metric=metric)
+    assert result.device == device.handle
+    assert max(sizes) <= 2
+    assert device.meter.peak_bytes < 300 * len(X)
+
+
+@pytest.mark.parametrize(
+    ("X", "labels", "options", "message"),
+    [
+        (np.eye(4), [0, 0, 0, 0], {}, "Number of labels is 1"),
+        (np.eye(4), [0, 1, 2, 3], {}, "Number of labels is 4"),
+        (np.eye(4), [0, 1, 1], {}, "3 labels for 4 rows"),
+        (np.eye(4), [0, 0, 1, 1], {"sample_size": 0}, "sample_size"),
+        (np.eye(4), [0, 0, 1, 1], {"metric": None}, "'metric' parameter"),
+        (np.eye(4), [0, 0, 1, 1], {"metric": "precomputed"}, "non-zero elements on the diagonal"),
+        (np.eye(4, 3), [0, 0, 1, 1], {"metric": "precomputed"}, "must have shape"),
+        (np.eye(4) - 1, [0, 0, 1, 1], {"metric": "precomputed"}, "Negative values"),
+        (np.diag([1, 1, np.nan, 1]), [0, 0, 1, 1], {}, "NaN.*row 2"),
+    ],
+)
+def test_bad_input(X, labels, options, message):
+    with pytest.raises(ValueError, match=message):
+        silhouette_score(X, labels, **options)
