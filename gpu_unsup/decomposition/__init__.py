@@ -1,1 +1,5 @@
 """Principal components."""
+
+from gpu_unsup.decomposition._pca import PCA
+
+__all__ = ["PCA"]

@@ -1,0 +1,159 @@
+"""Products with rows less their mean, which are never stored as a whole."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.blocked import Blocks, blocks_for, cross_product, each_block, sum_blocks
+from gpu_unsup.kernels.columns import Affine, rescaler
+from gpu_unsup.kernels.csr import csr_dense_rows
+from gpu_unsup.kernels.csr_products import csr_multiplier, csr_transposed
+from gpu_unsup.kernels.placing import measured, refuse_non_finite
+from gpu_unsup.kernels.rows import Rows
+
+# Costs are in the multiply-adds that a large float32 product does in the same time.
+_COST_TO_CENTRE = 60
+_COST_PER_STORED_VALUE = 10
+_ROWS_PER_CROSS = 2048  # Enough to repay adding a block's result to the total.
+_LEAST_ROWS = 128
+_IDENTITY_COLUMNS = 16
+
+
+class Centred:
+    """The matrix A = (rows - mean) / unit or, if `turned`, its transpose. The rows are unchecked.
+
+    Blocks are centred in float64, and then rounded to the `dtype` in which they are multiplied.
+    """
+
+    def __init__(self, rows: Rows, mean: np.ndarray, unit: float, turned: bool) -> None:
+        self.rows, self.device, self.xp = rows, rows.device, rows.device.xp
+        self.turned, self._mean, self._unit = turned, rows.device.put(mean), unit
+        self.length, self.width = rows.shape[::-1] if turned else rows.shape
+        if not rows.is_sparse:
+            factor, zeros = (self.device.put(np.full_like(mean, x)) for x in (1 / unit, 0.0))
+            self._rescaler = rescaler(rows.values, self.device, Affine(self._mean, factor, zeros))
+
+    def blocks(self, least_rows: int = _LEAST_ROWS) -> Blocks:
+        return blocks_for(self.device, self.length, 8 * self.width, least_rows)
+
+    def block(self, start: int, stop: int, dtype: Any) -> Array:
+        """Those rows of A, new and dense."""
+        if self.turned:
+            out = self.device.empty((self.width, stop - start), dtype)
+            self._rescaler.fill(out, 0, start)
+            return out.T
+        out = self.device.empty((stop - start, self.width), dtype)
+        self._rescaler.fill(out, start, 0)
+        return out
+
+    def times(self, columns: Array, dtype: Any) -> Array:
+        """A @ columns, in `dtype`."""
+        out = self.device.empty((self.length, columns.shape[1]), dtype)
+        columns = self.device.adopt(self.xp.astype(columns, dtype, copy=False))
+
+        def multiply(start: int, stop: int) -> None:
+            out[start:stop, :] = self.block(start, stop, dtype) @ columns
+
+        each_block(self.device, multiply, self.blocks())
+        return out
+
+    def cross(self, dtype: Any, basis: Array | None = None) -> Array:
+        """B.T @ B as float64, where B is A or A @ basis."""
+
+        def term(start: int, stop: int) -> Array:
+            block = self.block(start, stop, dtype)
+            return cross_product(self.device, block if basis is None else block @ basis)
+
+        return sum_blocks(self.device, term, self.blocks(_ROWS_PER_CROSS))
+
+    def cross_times(self, columns: Array, dtype: Any) -> Array:
+        """A.T @ A @ columns as float64, in one pass over the rows."""
+        columns = self.xp.astype(columns, dtype, copy=False)
+
+        def term(start: int, stop: int) -> Array:
+            block = self.block(start, stop, dtype)
+            return (block @ columns).T @ block
+
+        return sum_blocks(self.device, term, self.blocks()).T
+
+    def cost_of_cross(self) -> float:
+        return self.length * self.width * (self.width / 2 + _COST_TO_CENTRE)
+
+    def cost_of_cross_times(self, n_columns: int) -> float:
+        return self.length * self.width * (2 * n_columns + _COST_TO_CENTRE)
+
+    def check_values(self) -> None:
+        """Refuse any NaN or infinity that the products so far have met."""
+        if self._rescaler.worst():
+            refuse_non_finite(self.rows)
+
+
+class CentredCsr(Centred):
+    """Products take the stored values, in float64, and then allow for the mean."""
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return csr_transposed(self.rows.values, self.device)
+
+    @cached_property
+    def _by_rows(self) -> Callable[[Array], Array]:
+        return csr_multiplier(self.rows.values, self.device)
+
+    @cached_property
+    def _by_columns(self) -> Callable[[Array], Array]:
+        return csr_multiplier(self._transposed, self.device)
+
+    def _product(self, columns: Array, turned: bool) -> Array:
+        xp = self.xp
+        columns = xp.astype(columns, xp.float64, copy=False)
+        if turned:
+            ones = self.device.full(columns.shape[0], 1.0, xp.float64)
+            product = self._by_columns(columns)
+            product -= self._mean[:, None] * (ones @ columns)
+        else:
+            product = self._by_rows(columns)
+            product -= self._mean @ columns
+        return product
+
+    def block(self, start: int, stop: int, dtype: Any) -> Array:
+        xp = self.xp
+        chosen = xp.arange(start, stop, dtype=xp.int64, device=self.device.handle)
+        matrix = self._transposed if self.turned else self.rows.values
+        block = csr_dense_rows(matrix, chosen, self.device)
+        block -= self._mean[start:stop, None] if self.turned else self._mean
+        block /= self._unit
+        return xp.astype(block, dtype, copy=False)
+
+    def times(self, columns: Array, dtype: Any) -> Array:
+        product = self._product(columns / self._unit, self.turned)
+        return self.device.adopt(self.xp.astype(product, dtype, copy=False))
+
+    def cross(self, dtype: Any, basis: Array | None = None) -> Array:
+        if basis is not None or super().cost_of_cross() <= self.cost_of_cross_times(self.width):
+            return super().cross(dtype, basis)
+        out = self.xp.eye(self.width, dtype=self.xp.float64, device=self.device.handle)
+        for start, stop in row_blocks(self.width, _IDENTITY_COLUMNS):
+            out[:, start:stop] = self.cross_times(out[:, start:stop], dtype)
+        return (out + out.T) / 2
+
+    def cross_times(self, columns: Array, dtype: Any) -> Array:
+        inner = self._product(columns / self._unit**2, self.turned)
+        return self._product(inner, not self.turned)
+
+    def cost_of_cross(self) -> float:
+        return min(super().cost_of_cross(), self.cost_of_cross_times(self.width))
+
+    def cost_of_cross_times(self, n_columns: int) -> float:
+        n_values = self.rows.values.data.shape[0] + 4 * self.length
+        return 2 * n_values * n_columns * _COST_PER_STORED_VALUE
+
+    def check_values(self) -> None:
+        measured(self.rows)
+
+
+def centred(rows: Rows, mean: np.ndarray, unit: float = 1.0, *, turned: bool = False) -> Centred:
+    return (CentredCsr if rows.is_sparse else Centred)(rows, mean, unit, turned)

@@ -1,0 +1,34 @@
+"""From rows to their coordinates along the axes, and back."""
+
+import numpy as np
+
+from gpu_unsup._algorithms.pca.centred import centred
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.blocked import blocks_for, each_block
+from gpu_unsup.kernels.rows import Rows
+
+
+@single_threaded_blas()
+def project(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
+    """`(rows - mean) @ directions.T` in the dtype of the rows, which are unchecked."""
+    matrix = centred(rows, mean)
+    with np.errstate(invalid="ignore"):
+        scores = matrix.times(rows.device.put(directions.T), rows.dtype)
+    matrix.check_values()
+    return scores
+
+
+def restore(scores: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
+    """`scores @ directions + mean`, for dense scores and in their dtype."""
+    device, n, d = scores.device, scores.shape[0], len(mean)
+    axes, offset = (device.xp.astype(device.put(x), scores.dtype) for x in (directions, mean))
+    out = device.empty((n, d), scores.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        block = scores.values[start:stop, :] @ axes
+        block += offset
+        out[start:stop, :] = block
+
+    each_block(device, fill, blocks_for(device, n, 8 * d, least_rows=128))
+    return out

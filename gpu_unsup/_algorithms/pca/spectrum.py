@@ -1,0 +1,183 @@
+"""The leading eigenpairs of A.T @ A, for a centred matrix A that is at least as long as it is wide.
+
+Each route starts in the cheapest arithmetic that might do, and moves on if it finds a wanted
+eigenvalue, or the sum of the others, too small for that arithmetic to resolve.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_unsup._algorithms.pca.centred import Centred
+from gpu_unsup._algorithms.pca.lanczos import OutOfBudget, Pairs, Problem, leading_pairs
+from gpu_unsup._core.blocks import working_memory
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.errors import DeviceError
+from gpu_unsup.kernels.blocked import blocks_for, each_block
+
+# The least share of the largest eigenvalue that is resolved: by float32 products, and by float64
+# products to the digits that float32 data and float64 data deserve.
+_RESOLVED_IN_SINGLE, _RESOLVED_FOR_SINGLE, _RESOLVED_IN_DOUBLE = 1e-3, 1e-11, 1e-8
+_NULL = 1e-29  # Below this share, a singular value is float64's rounding.
+_SINGLE_TOL, _DOUBLE_TOL = 1e-5, 1e-10
+_LEAST_COST_FOR_SINGLE, _LEAST_WIDTH_FOR_SINGLE = 1e8, 32
+_LEAST_ITERATED_SIZE = 384
+_COST_OF_EIGH = 16
+_MOST_COLUMNS = 30_000  # That an iteration with no alternative may apply its operator to.
+
+
+class Target(NamedTuple):
+    """What is known of the spectrum beforehand, and how much of it is wanted."""
+
+    total: float  # The sum of all eigenvalues.
+    rank: int  # At least the number that are not zero.
+    diagonal: np.ndarray  # The columns' sums of squares, which have that total too.
+    count: int  # How many to find.
+    kept: Callable[[np.ndarray], int]  # From the values found, how many of them matter.
+    is_single: bool  # Whether the data has only float32's digits.
+    tol: float = 0.0
+
+
+class Spectrum(NamedTuple):
+    values: np.ndarray  # Descending; the unresolvable are exactly 0.
+    vectors: Array  # Orthonormal rows.
+    rest: float  # The sum of the other eigenvalues.
+    converged: bool = True
+
+
+def find_spectrum(matrix: Centred, target: Target, *, may_iterate: bool) -> Spectrum:
+    """By the direct route or by iteration, whichever the shape makes cheaper."""
+    k, size = target.count, matrix.width
+    direct_cost = matrix.cost_of_cross() + _COST_OF_EIGH * size**2 * min(size, 8 * k + 200)
+    fits = 32 * size**2 <= working_memory()
+    width = 8 if matrix.rows.is_sparse else max(16, min(k // 2, 48))
+    per_column = matrix.cost_of_cross_times(width) / width
+    pays = may_iterate and per_column * (10 * width + 4 * k) < direct_cost
+    if size >= max(_LEAST_ITERATED_SIZE, (8 if fits else 4) * k) and (pays or not fits):
+        budget = direct_cost if fits else (per_column + 100 * k * size) * _MOST_COLUMNS
+        try:
+            return _iterated(matrix, target, width, budget)
+        except OutOfBudget as stopped:
+            if not fits:
+                return _finished(stopped.pairs, target)._replace(converged=False)
+    return _direct(matrix, target)
+
+
+def _finished(pairs: Pairs, target: Target, rest: float | None = None) -> Spectrum:
+    values = np.where(pairs.values > _NULL * pairs.values[0], pairs.values, 0.0)
+    values[target.rank :] = 0.0
+    if rest is None:
+        rest = target.total - values.sum()
+    return Spectrum(values, pairs.vectors, max(rest, 0.0) if len(values) < target.rank else 0.0)
+
+
+def _smallest_that_matters(values: np.ndarray, target: Target) -> float:
+    kept = min(target.kept(values), target.rank)
+    rest = target.total - values[:kept].sum() if kept < target.rank else np.inf
+    return min(values[max(kept, 1) - 1], rest)
+
+
+def _single_might_do(matrix: Centred, target: Target) -> bool:
+    if not target.is_single or matrix.width < _LEAST_WIDTH_FOR_SINGLE:
+        return False
+    # The columns' own spreads are a fair guess at the eigenvalues.
+    guess = np.sort(target.diagonal)[::-1][: target.count]
+    is_even = _smallest_that_matters(guess, target) >= _RESOLVED_IN_SINGLE * guess[0]
+    return is_even and matrix.cost_of_cross() > _LEAST_COST_FOR_SINGLE
+
+
+def _direct(matrix: Centred, target: Target) -> Spectrum:
+    device, xp = matrix.device, matrix.xp
+    if _single_might_do(matrix, target):
+        pairs = _pairs_of(matrix.cross(xp.float32), target.count, _SINGLE_TOL / 10, device)
+        # Rounding errors are independent, so they add up more slowly than the columns do.
+        scale = np.sqrt(pairs.values[0] * max(target.diagonal.max(), target.total / matrix.width))
+        if _smallest_that_matters(pairs.values, target) >= _RESOLVED_IN_SINGLE * scale:
+            return _finished(pairs, target)
+    cross = matrix.cross(xp.float64)
+    pairs = _pairs_of(cross, target.count, _DOUBLE_TOL, device)
+    resolved = _RESOLVED_FOR_SINGLE if target.is_single else _RESOLVED_IN_DOUBLE
+    if _smallest_that_matters(pairs.values, target) >= resolved * pairs.values[0]:
+        return _finished(pairs, target)
+    basis = pairs.vectors if len(pairs.values) == matrix.width else _eigh(cross, device).vectors
+    return _from_square_root(matrix, basis, target)
+
+
+def _from_square_root(matrix: Centred, basis: Array, target: Target) -> Spectrum:
+    """An SVD's accuracy from two products. Along the rows of `basis`, the rough eigenvectors, A has
+    nearly orthogonal columns, whose cross product loses nothing once each is scaled to length 1.
+    Its square root is to A what the R of a QR factorisation is.
+    """
+    device, k = matrix.device, target.count
+    cross = device.read(matrix.cross(matrix.xp.float64, basis.T))
+    lengths = np.sqrt(np.diagonal(cross))
+    divisors = np.where(lengths > 0, lengths, 1.0)
+    values, vectors = np.linalg.eigh(cross / divisors / divisors[:, None])
+    _, singular, rotation = np.linalg.svd((vectors * np.sqrt(values.clip(0))).T * lengths)
+    squares = np.where(singular**2 > _NULL * singular[0] ** 2, singular**2, 0.0)
+    return _finished(
+        Pairs(squares[:k], device.put(rotation[:k]) @ basis), target, squares[k:].sum()
+    )
+
+
+def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spectrum:
+    xp, k = matrix.xp, target.count
+
+    def problem(dtype: Any, tol: float) -> Problem:
+        operator, cost = partial(matrix.cross_times, dtype=dtype), matrix.cost_of_cross_times(width)
+        return Problem(operator, cost / width, matrix.width, matrix.device, dtype, tol)
+
+    if _single_might_do(matrix, target):
+        pairs = leading_pairs(problem(xp.float32, max(target.tol, _SINGLE_TOL)), k, width, budget)
+        if _smallest_that_matters(pairs.values, target) >= _RESOLVED_IN_SINGLE * pairs.values[0]:
+            return _finished(pairs, target)
+
+    precise = problem(
+        xp.float64, max(target.tol, _SINGLE_TOL**1.5 if target.is_single else _DOUBLE_TOL)
+    )
+    pairs, n_known = leading_pairs(precise, k, width, budget), 0
+    # Pairs that are lost beside the largest are sought again, without those that were resolved.
+    while pairs.values[n_known] > _NULL * pairs.values[0]:
+        found = pairs.values[n_known:]
+        n_known += int(np.sum(found >= _RESOLVED_IN_DOUBLE * found[0]))
+        if n_known >= min(k, target.rank):
+            break
+        known = Pairs(pairs.values[:n_known], pairs.vectors[:n_known, :])
+        more = leading_pairs(precise, k - n_known, width, budget, known)
+        pairs = Pairs(np.r_[known.values, more.values], xp.concat([known.vectors, more.vectors]))
+    return _finished(pairs, target)
+
+
+def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
+    """The first `k` pairs of a stored matrix."""
+    size = cross.shape[0]
+
+    def operator(columns: Array) -> Array:
+        out = device.empty(columns.shape, cross.dtype)
+
+        def multiply(start: int, stop: int) -> None:
+            out[start:stop, :] = cross[start:stop, :] @ columns
+
+        each_block(device, multiply, blocks_for(device, size, 2 * size))
+        return out
+
+    if size >= max(_LEAST_ITERATED_SIZE, 10 * k):
+        problem = Problem(operator, 4 * size**2, size, device, cross.dtype, tol)
+        with suppress(OutOfBudget):
+            return leading_pairs(problem, k, 8, _COST_OF_EIGH * size**3)
+    values, vectors = _eigh(cross, device)
+    return Pairs(values[:k], vectors[:k, :])
+
+
+def _eigh(cross: Array, device: Device) -> Pairs:
+    xp = device.xp
+    values, vectors = xp.linalg.eigh(cross)
+    # CuPy's eigh does not say when it fails, so the result must pass a test.
+    error = xp.max(xp.abs(cross @ xp.sum(vectors, axis=1) - vectors @ values))
+    found = device.read(xp.concat([values, error[None]]))
+    if not found[-1] <= 1e-9 * found[-2]:
+        raise DeviceError(f"The eigensolver of {device.name} failed. Use device='cpu'.")
+    return Pairs(found[-2::-1], xp.flip(vectors, axis=1).T)

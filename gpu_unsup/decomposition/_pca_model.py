@@ -1,0 +1,117 @@
+"""Everything that follows a PCA fit. It goes by the fitted attributes, which users may edit."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpu_unsup._algorithms.pca.likelihood import Gaussian, log_densities
+from gpu_unsup._algorithms.pca.projection import project, restore
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.device import CPU
+from gpu_unsup._core.estimator import Estimator, is_rounding_of
+from gpu_unsup._core.intake import Table, take_in, to_host
+from gpu_unsup._core.output import recipient_for
+from gpu_unsup.kernels.dense import densified
+from gpu_unsup.kernels.placing import measured, placed_unchecked
+from gpu_unsup.kernels.rows import Rows
+
+
+class FittedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    whiten: bool
+    device: str | None
+    components_: Any
+    noise_variance_: float
+
+    def transform(self, X: Any) -> Any:
+        """Each row's coordinates along the components, of shape (n_samples, n_components_)."""
+        table = self._take_in_new(X)
+        with self._placed(table, self._n_features_out) as rows:
+            return self._project(table, rows)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The points of the original space that have these coordinates."""
+        check_is_fitted(self)
+        table, directions = take_in(X), self._read("components_")
+        if table.shape[1] != len(directions):
+            raise ValueError(
+                f"X has {table.shape[1]} columns, but the model has {len(directions)} components. "
+                "inverse_transform takes what transform returns."
+            )
+        if self.whiten:
+            directions = directions * np.sqrt(self._read("explained_variance_"))[:, None]
+        with self._placed(table, directions.shape[1]) as rows:
+            scores = densified(measured(rows), "PCA.inverse_transform")
+            restored = restore(scores, self._read("mean_"), directions)
+            return table.recipient.deliver(restored, rows.device)
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-likelihood under the probabilistic PCA model of Tipping and Bishop."""
+        table = self._take_in_new(X)
+        with self._placed(table, 2 * self._n_features_out) as rows:
+            densities = log_densities(rows, self._gaussian(table))
+            return table.recipient.deliver(densities, rows.device, table.dtype)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        table = self._take_in_new(X)
+        with self._placed(table, 2 * self._n_features_out) as rows:
+            densities = log_densities(rows, self._gaussian(table))
+            return float(rows.device.read(rows.device.xp.mean(densities)))
+
+    def get_covariance(self) -> Any:
+        """The model's covariance: the components' variances, and `noise_variance_` elsewhere."""
+        with single_threaded_blas():
+            return self._like_components(self._gaussian().covariance())
+
+    def get_precision(self) -> Any:
+        """The inverse of `get_covariance()`."""
+        with single_threaded_blas():
+            return self._like_components(self._gaussian().precision())
+
+    def _placed(self, table: Table, work: int) -> AbstractContextManager[Rows]:
+        return placed_unchecked(table, self.device, operations_per_value=work, family="columns")
+
+    def _read(self, name: str) -> np.ndarray:
+        """An attribute as host float64: as it was before rounding, if it is still that."""
+        reported = np.asarray(to_host(getattr(self, name)))
+        kept = getattr(self, "_unrounded", {}).get(name)
+        if kept is not None and is_rounding_of(kept, reported):
+            return kept
+        return reported.astype(np.float64, copy=False)
+
+    def _read_axes(self, table: Table | None) -> tuple[np.ndarray, np.ndarray]:
+        mean, directions = self._read("mean_"), self._read("components_")
+        if table is not None:
+            self._check_width(np.atleast_2d(mean), table, "mean_")
+            self._check_width(directions, table, "components_")
+        return mean, directions
+
+    def _project(self, table: Table, rows: Rows) -> Any:
+        mean, directions = self._read_axes(table)
+        if self.whiten:  # A component of no variance gives zeros.
+            spreads = np.sqrt(self._read("explained_variance_"))
+            directions = directions / np.where(spreads > 0, spreads, np.inf)[:, None]
+        return table.recipient.deliver(project(rows, mean, directions), rows.device)
+
+    def _gaussian(self, table: Table | None = None) -> Gaussian:
+        check_is_fitted(self)
+        noise = float(self.noise_variance_)
+        variances = np.maximum(self._read("explained_variance_"), noise)
+        return Gaussian(*self._read_axes(table), variances, noise)
+
+    def _like_components(self, matrix: np.ndarray) -> Any:
+        dtype = np.asarray(to_host(self.components_[:0, :])).dtype
+        return recipient_for(self.components_).deliver(matrix, CPU, dtype)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.components_.shape[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
