@@ -37,6 +37,8 @@ class Table(NamedTuple):
 
 def take_in(X: Any, name: str = "X") -> Table:
     """Accept an array of any library, a frame, a sparse matrix or nested lists."""
+    if isinstance(X, Table):  # A sweep converts and moves its data once, for all its fits.
+        return X
     if hasattr(X, "shape"):
         _check_shape(tuple(X.shape), name)  # Before any copy is made.
     if type(X) is np.ndarray and X.dtype in _FLOATS:
