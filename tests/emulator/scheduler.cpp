@@ -23,7 +23,7 @@ Dimensions threadIdx, blockIdx, gridDim;
 namespace emulator {
 namespace {
 
-constexpr int WARP = 32, MOST_THREADS = 1024, MOST_ARGUMENTS = 32, MOST_DECLARATIONS = 16;
+constexpr int WARP = 32, MOST_THREADS = 1024, MOST_ARGUMENTS = 40, MOST_DECLARATIONS = 16;
 constexpr int MOST_RESIDENT = 8;
 constexpr size_t STACK_BYTES = 256 << 10, ARRAY_BYTES = 1 << 30;
 constexpr size_t MOST_SHARED = 64 << 10;  // Turing's limit, the least of the supported cards.

@@ -1,0 +1,146 @@
+// A lane's query, and the ways to measure it against the index: screens in T, and exact sums.
+// docs/cuda_index.md proves the margins.
+#include "direct_tile.cuh"
+#include "metric.cuh"
+#include "tree.cuh"
+
+// Rows in a k-d order. `values` and `scales` are the Space's, by row; the rest go by position.
+template <typename T>
+struct Points {
+  const T* values;
+  const double* scales;
+  const int* rows;
+  const T* leaves;
+  int count;
+};
+
+// Either of the square roots of a pair's screened and exact distance is at most `above` the other.
+template <typename T>
+struct Margin {
+  T growth, slack;
+
+  __device__ T above(T root) const { return growth * (root + slack); }
+  __device__ T below(T root) const { return root / growth - slack; }
+};
+
+// What screened values tell of an exact limit: a pair or a box beyond its threshold is beyond the
+// limit, and a pair up to `sure` is within it.
+template <typename T>
+struct Reach {
+  T pair, box, sure;
+};
+
+// The rows of a leaf that may be within a Reach, and those of them that surely are.
+struct Hits {
+  unsigned maybe, sure;
+};
+
+__device__ inline int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
+
+template <typename T>
+struct Query {
+  // Work is counted in steps, as in launching.py. One that waits for memory is worth several.
+  static constexpr int WAIT_STEPS = 64, FLOAT64_STEPS = sizeof(T) == 4 ? 80 : 2;
+
+  Points<T> tree, queries;
+  int d, metric;
+  Margin<T> margin;
+  // Boxes have `width` Spans. They bound the columns themselves if `guides` is null. Otherwise
+  // they bound coordinates along axes, which `guides` has for the queries, to within `pads`.
+  const Span<T>* boxes;
+  int width;
+  const T *guides, *pads;
+
+  int position, row;
+  bool real;
+  float steps;
+
+  __device__ void turn_to(int group) {
+    real = lane_index() < queries.count - group * LEAF;
+    position = group * LEAF + lane_index();
+    row = queries.rows[min(position, queries.count - 1)];
+  }
+
+  // For a limit whose square root lies in `root`.
+  __device__ Reach<T> reach(Span<T> root) const {
+    const T pair = margin.above(root.high), sure = margin.below(root.low);
+    const T box = pads ? margin.above(root.high + pads[row]) : pair;
+    return {pair * pair, box * box, sure > 0 ? sure * sure : -1};
+  }
+
+  __device__ T add(T x, T c, T sum) const {
+    return metric == MANHATTAN ? AbsoluteGap::add(x, c, sum) : SquaredGap::add(x, c, sum);
+  }
+
+  __device__ double add_exactly(double gap, double sum) const {
+    return __dadd_rn(sum, metric == MANHATTAN ? fabs(gap) : __dmul_rn(gap, gap));
+  }
+
+  __device__ T screen(int other_position) {
+    const T* own = queries.leaves + place_in_leaves(position, d);
+    const T* other = tree.leaves + place_in_leaves(other_position, d);
+    T sum = 0;
+    for (int column = 0; column < d; ++column)
+      sum = add(own[column * LEAF], other[column * LEAF], sum);
+    steps += WAIT_STEPS + 4.0f * d;
+    return sum;
+  }
+
+  __device__ double exact(int other_row) {
+    const T *own = queries.values + (long long)row * d;
+    const T* other = tree.values + (long long)other_row * d;
+    double sum = 0;
+#pragma unroll 2
+    for (int column = 0; column < d; ++column) {
+      double x = widen(own[column]), c = widen(other[column]);
+      if (queries.scales) x = __dmul_rn(x, queries.scales[row]);
+      if (tree.scales) c = __dmul_rn(c, tree.scales[other_row]);
+      sum = add_exactly(x - c, sum);
+    }
+    steps += WAIT_STEPS + float(FLOAT64_STEPS) * d;
+    return sum;
+  }
+
+  // Calls visit(x, span) with each of the query's coordinates and the node's bounds on it.
+  template <typename Visit>
+  __device__ void along_box(int node, Visit visit) const {
+    const T* own = (guides ? guides : queries.leaves) + place_in_leaves(position, width);
+    const Span<T>* box = boxes + (long long)node * width;
+#pragma unroll 4
+    for (int column = 0; column < width; ++column) visit(own[column * LEAF], box + column);
+  }
+
+  // The screened distances to a node's nearest point and farthest corner.
+  __device__ Span<T> screen_box(int node) const {
+    Span<T> sums = {};
+    along_box(node, [&](T x, const Span<T>* span) {
+      const T below = span->low - x, above = x - span->high;
+      sums.low = add(fmax(fmax(below, above), T(0)), 0, sums.low);
+      sums.high = add(fmin(below, above), 0, sums.high);
+    });
+    return sums;
+  }
+
+  // The same exactly, for boxes on the columns. Rounding is monotonic, so these bound every row's.
+  __device__ Span<double> exact_box(int node) {
+    Span<double> sums = {};
+    along_box(node, [&](T x, const Span<T>* span) {
+      const double below = widen(span->low) - widen(x), above = widen(x) - widen(span->high);
+      sums.low = add_exactly(fmax(fmax(below, above), 0.0), sums.low);
+      sums.high = add_exactly(fmin(below, above), sums.high);
+    });
+    steps += 2.0f * FLOAT64_STEPS * d;
+    return sums;
+  }
+
+  // A difference of squares, factored so that it keeps its sign however far away the query is.
+  __device__ bool is_nearer_to_sibling(int node) const {
+    T saving = 0;
+    along_box(node, [&](T x, const Span<T>* span) {
+      const T own = fmin(fmax(x, span->low), span->high);
+      const T sibling = fmin(fmax(x, span[width].low), span[width].high);
+      saving = fma(sibling - own, (x - own) + (x - sibling), saving);
+    });
+    return saving > 0;
+  }
+};

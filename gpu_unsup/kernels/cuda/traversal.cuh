@@ -1,0 +1,202 @@
+// The one traversal of the neighbour index. Contract: kernels/index.py.
+#include "leaf_tile.cuh"
+
+// What `counters` holds, summed over the launches of a search.
+constexpr int TICKETS = 0;
+constexpr int PAUSES = 1;
+constexpr int TILES = 2;
+constexpr int STEPS = 3;
+
+constexpr int BOOKMARK_WORDS = 5;
+
+// Leaves each thread the registers for a tile.
+template <typename T>
+constexpr int RESIDENT_BLOCKS = sizeof(T) == 4 ? 4 : 3;
+
+struct Node {
+  int index, first_leaf, height;
+};
+
+// A search's tasks, and what carries it from one launch to the next.
+struct Schedule {
+  int levels;       // The root's height. A leaf's is 0.
+  int first, span;  // A task visits `span` leaves; the first of a group's tasks begins at `first`.
+  int parts;        // Tasks for each group.
+  int is_own;       // Whether group i is leaf i, and so begins there.
+  float budget;
+  int resumes;
+  long long* bookmarks;
+  unsigned long long* counters;
+};
+
+// The parameters that every search begins with, in the order of traversal.py.
+#define SEARCH_PARAMETERS                                                                   \
+  const T* values, const double* scales, const int* rows, const T* leaves, int n,           \
+  const T* query_values, const double* query_scales, const int* query_rows,                 \
+  const T* query_leaves, int m, int d, int metric, T growth, T slack, const T* boxes,       \
+  int width, const T* guides, const T* pads, const int* runs, int levels, int first,        \
+  int span, int parts, int is_own, float budget, int resumes, long long* bookmarks,         \
+  unsigned long long* counters
+#define SEARCH                                                                              \
+  Search<T> {                                                                               \
+    {{values, scales, rows, leaves, n},                                                     \
+     {query_values, query_scales, query_rows, query_leaves, m},                             \
+     d, metric, {growth, slack}, (const Span<T>*)boxes, width, guides, pads},               \
+    (const Span<int>*)runs,                                                                 \
+    {levels, first, span, parts, is_own, budget, resumes, bookmarks, counters}              \
+  }
+
+// Reduction
+//   State state                What a lane keeps across launches.
+//   SHRINKS                    Whether the reach falls as rows are found. If so, nearer nodes come
+//                              first, and `hits.sure` is empty; if not, farthest corners are screened.
+//   begin(), end()             At a real query's start and finish.
+//   root()                     A Span about the square root of the lane's limit.
+//   wants(node)                Whether it is worth measuring.
+//   admits(reduced, node)      Whether a row of the node at that exact distance would count.
+//   settles(node, is_inside)   May deal with a node that is in reach, and tell that it is done.
+//   take(leaf, hits)           The whole warp calls it. Lanes with no query get no hits.
+//
+// Threads
+//   A warp takes tickets, each for a group of 32 queries and a part of the tree. It opens a node if
+//   any lane needs it, and the other lanes sit that node out.
+// Invariants
+//   - Leaves come in the order `cursor ^ path`, so there is no stack. Entering a node, the warp may
+//     set the bit of `path` that picks which child comes first.
+//   - A warp that has spent its budget writes bookmarks and stops; the next launch goes on from
+//     them. Neither that nor who takes a ticket changes what a query meets, or in what order.
+template <typename T>
+struct Search : Query<T> {
+  // With boxes along axes: the Span of each node's numbers among the runs of equal rows.
+  const Span<int>* runs;
+  Schedule schedule;
+  int part;
+
+  // Where the lane's result goes: a query has one for each part.
+  __device__ long long slot() const { return (long long)this->row * schedule.parts + part; }
+
+  template <typename Reduction>
+  __device__ bool must_open(Node node, Reach<T> reach, Reduction& reduction) {
+    if (!reduction.wants(node)) return false;
+    const Span<T> screened = this->screen_box(node.index);
+    if (screened.low > reach.box) return false;
+
+    const bool may_be_inside = !Reduction::SHRINKS && !runs && screened.high <= reach.pair;
+    bool is_inside = may_be_inside && screened.high <= reach.sure;
+    if (runs ? runs[node.index].low == runs[node.index].high
+             : screened.low > reach.sure || may_be_inside != is_inside) {
+      Span<double> reduced;
+      if (runs)
+        reduced.low = reduced.high = this->exact(this->tree.rows[node.first_leaf * LEAF]);
+      else
+        reduced = this->exact_box(node.index);
+      if (!reduction.admits(reduced.low, node)) return false;
+      is_inside = !Reduction::SHRINKS && reduction.admits(reduced.high, node);
+    }
+    return !reduction.settles(node, is_inside);
+  }
+
+  template <typename Reduction>
+  __device__ void scan(int leaf, bool is_open, Reach<T> reach, Reduction& reduction) {
+    const LeafTile<T> tile(*this, leaf);
+    const unsigned real_rows = ALL_LANES >> max(0, LEAF - (this->tree.count - leaf * LEAF));
+    Hits hits = {tile.rows_up_to(is_open ? reach.pair : -1) & real_rows, 0};
+    this->steps += float(LEAF) * this->d + Query<T>::WAIT_STEPS;
+    if (!__ballot_sync(ALL_LANES, hits.maybe)) return;
+    if (!Reduction::SHRINKS) hits.sure = tile.rows_up_to(reach.sure) & hits.maybe;
+    reduction.take(leaf, hits);
+    // Lanes take turns at being the slowest, and the warp waits for each.
+    for (int bit = 1; bit < WARP; bit *= 2)
+      this->steps = fmax(this->steps, __shfl_xor_sync(ALL_LANES, this->steps, bit));
+  }
+
+  template <typename Reduction>
+  __device__ void run(Reduction reduction) {
+    struct Bookmark {
+      int task, cursor, height, path, rests_until;
+      typename Reduction::State state;
+    };
+    static_assert(sizeof(Bookmark) <= 8 * BOOKMARK_WORDS);
+    constexpr int NONE = -1;
+    Bookmark* saved = (Bookmark*)(schedule.bookmarks + grid_thread() * BOOKMARK_WORDS);
+    Bookmark at = schedule.resumes ? *saved : Bookmark{NONE};
+    reduction.state = at.state;
+    const int n_leaves = (this->tree.count - 1) / LEAF + 1;
+    const int n_tasks = ((this->queries.count - 1) / LEAF + 1) * schedule.parts;
+    unsigned tiles = 0;
+
+    for (;; at.task = NONE) {
+      const bool is_new = at.task == NONE;
+      if (is_new) {
+        const int ticket = lane_index() ? 0 : atomicAdd(schedule.counters + TICKETS, 1ull);
+        at.task = __shfl_sync(ALL_LANES, ticket, 0);
+      }
+      if (at.task >= n_tasks) break;
+      const int group = at.task / schedule.parts;
+      part = at.task % schedule.parts;
+      const int first = schedule.first + part * schedule.span, stop = first + schedule.span;
+      this->turn_to(group);
+      if (is_new) {
+        const int height = schedule.is_own && first == 0 ? 0 : lowest_bit(first | schedule.span);
+        at = {at.task, first, height, schedule.is_own ? group : 0, this->real ? first : stop};
+        if (this->real) reduction.begin();
+      }
+
+      Reach<T> reach = this->real ? this->reach(reduction.root()) : Reach<T>{};
+      while (at.cursor < stop && !__ballot_sync(ALL_LANES, this->steps > schedule.budget)) {
+        const int first_leaf = (at.cursor ^ at.path) >> at.height << at.height;
+        const Node node = {((1 << schedule.levels) + first_leaf) >> at.height, first_leaf, at.height};
+        const int after = at.cursor + (1 << at.height);
+        const bool is_open = at.cursor >= at.rests_until && first_leaf < n_leaves &&
+                             must_open(node, reach, reduction);
+        if (!is_open) at.rests_until = max(at.rests_until, after);
+        this->steps += Query<T>::WAIT_STEPS + 4 * this->width;
+
+        const unsigned voters = __ballot_sync(ALL_LANES, is_open);
+        if (voters && at.height) {
+          const int bit = 1 << --at.height;
+          if (Reduction::SHRINKS && at.height && first_leaf + bit < n_leaves) {
+            const bool vote = is_open && this->is_nearer_to_sibling(2 * node.index);
+            const bool right_first = 2 * __popc(__ballot_sync(ALL_LANES, vote)) > __popc(voters);
+            at.path = right_first ? at.path | bit : at.path & ~bit;
+          }
+          continue;
+        }
+        if (voters) {
+          scan(first_leaf, is_open, reach, reduction);
+          if (Reduction::SHRINKS && is_open) reach = this->reach(reduction.root());
+          ++tiles;
+        }
+        at.cursor = after, at.height = lowest_bit(after);
+      }
+      if (at.cursor < stop) break;
+      if (this->real) reduction.end();
+    }
+
+    at.state = reduction.state;
+    *saved = at;
+    if (lane_index() == 0) {
+      atomicAdd(schedule.counters + PAUSES, (unsigned long long)(at.task < n_tasks));
+      atomicAdd(schedule.counters + TILES, (unsigned long long)tiles);
+      atomicAdd(schedule.counters + STEPS, (unsigned long long)this->steps);
+    }
+  }
+};
+
+// What the reductions with one fixed limit share.
+template <typename T>
+struct Within {
+  static constexpr bool SHRINKS = false;
+  Search<T>& search;
+  double limit;
+  T root_of_limit;
+
+  __device__ Within(Search<T>& search, double limit)
+      : search(search), limit(limit), root_of_limit(sqrt(limit)) {}
+  __device__ Span<T> root() const { return {root_of_limit, root_of_limit}; }
+  __device__ bool admits(double reduced, Node) const { return reduced <= limit; }
+
+  __device__ bool holds(int leaf, int slot, Hits hits) const {
+    return hits.sure >> slot & 1 || search.exact(search.tree.rows[leaf * LEAF + slot]) <= limit;
+  }
+};

@@ -1,0 +1,116 @@
+"""The neighbour index's tree: points in leaves, and summaries at the nodes. See `tree.cuh`."""
+
+from typing import Any, NamedTuple
+
+from gpu_unsup._core.blocks import blocks_within_budget, ceil_div
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.axes import leading_axes
+from gpu_unsup.kernels.cuda.catalog import constant
+from gpu_unsup.kernels.cuda.kd_order import kd_order
+from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.space import Space
+
+LEAF_BITS = constant("tree.cuh", "LEAF_BITS")
+LEAF = 2**LEAF_BITS
+# Boxes bound up to this many columns, and otherwise this many axes.
+BOX_WIDTH = 16
+
+
+class Points(NamedTuple):
+    """A space in leaves. `query.cuh` describes the fields."""
+
+    values: Array
+    scales: Array | None
+    rows: Array
+    leaves: Array
+    guides: Array | None
+    pads: Array | None
+
+
+def in_float64(space: Space) -> Space:
+    """The same points, held exactly."""
+    points = space.block(0, space.rows.shape[0])
+    return Space(Rows(points, space.rows.device, space.magnitude), space.metric)
+
+
+class Tree:
+    def __init__(self, space: Space) -> None:
+        (self.n, self.d), self.device = space.rows.shape, space.rows.device
+        self.is_narrow, self.metric = self.d <= BOX_WIDTH, space.code
+        # Close calls on boxes need exact corners, which float32 cannot give a scaled row.
+        if self.is_narrow and space.scales is not None:
+            space = in_float64(space)
+        self.launch = Launcher(self.device, space.rows.dtype)
+        self.roundoff = float(self.device.xp.finfo(space.rows.dtype).eps) / 2
+        self.levels = (ceil_div(self.n, LEAF) - 1).bit_length()
+
+        on_columns = self.is_narrow or space.metric == "manhattan"
+        self._axes = None if on_columns else leading_axes(space, BOX_WIDTH)
+        self.width = self.d if on_columns else BOX_WIDTH
+        self.points = points = self.arrange(space)
+        bounded = points.leaves if on_columns else points.guides
+        self.boxes = self._fold("fold_boxes", 2 * self.width, bounded, self.width)
+        self.row_spans = self.label_spans(points.rows)
+        self.runs = None if on_columns else self.label_spans(self._runs_of_equal_rows())
+
+    def arrange(self, space: Space, *, reorder: bool = True) -> Points:
+        """Put a space in leaves. If it is float64, the tree must be."""
+        (m, _), xp = space.rows.shape, self.device.xp
+        if space.rows.dtype != self.launch.dtype or (self.is_narrow and space.scales is not None):
+            space = in_float64(space)
+        values = space.rows.values
+        guides, pads = self._along_axes(space)
+        if reorder:
+            rows = kd_order(self.launch, values if guides is None else guides)
+        else:
+            rows = xp.arange(m, dtype=xp.int32, device=self.device.handle)
+        if guides is not None:
+            guides = self._in_leaves(guides, None, rows)
+        leaves = self._in_leaves(values, space.scales, rows)
+        return Points(values, space.scales, rows, leaves, guides, pads)
+
+    def by_position(self, by_row: Array) -> Array:
+        return self.device.xp.take(by_row, self.points.rows)
+
+    def label_spans(self, labels: Array) -> Array:
+        """Each node's lowest and highest label, of int32 `labels` by position, but for -1."""
+        return self._fold("fold_labels", 2, labels)
+
+    def node_weights(self, weights: Array) -> Array:
+        return self._fold("fold_weights", 1, weights)
+
+    def _fold(self, function: str, node_size: int, source: Array, *more: Any) -> Array:
+        nodes, top = self.device.empty((2 << self.levels, node_size), source.dtype), self.levels
+        top += LEAF_BITS
+        for base in range(0, top, LEAF_BITS):
+            blocks = threads_for(ceil_div(self.n, 2**base))
+            self.launch(function, blocks, self.n, top, base, source, *more, nodes)
+        return nodes
+
+    def _in_leaves(self, values: Array, scales: Array | None, rows: Array) -> Array:
+        m, width = values.shape
+        leaves = self.launch.empty((ceil_div(m, LEAF), width, LEAF))
+        self.launch("fill_leaves", threads_for(m), values, scales, m, width, rows, leaves)
+        return leaves
+
+    def _along_axes(self, space: Space) -> tuple[Array | None, Array | None]:
+        """Each row's coordinates, and how far rounding may have moved it and a row near it."""
+        if self._axes is None:
+            return None, None
+        (m, d), xp, launch = space.rows.shape, self.device.xp, self.launch
+        guides, pads = launch.empty((m, BOX_WIDTH)), launch.empty(m)
+        error = self.roundoff + 4 * (d + 2) * 2.0**-53
+        for start, stop in blocks_within_budget(m, 32 * d, 2**28):
+            centred = space.block(start, stop) - self._axes.origin
+            guides[start:stop, :] = xp.astype(centred @ self._axes.directions, launch.dtype)
+            lengths = xp.sqrt(xp.sum(centred * centred, axis=1))
+            pads[start:stop] = xp.astype(3 * error * lengths, launch.dtype)
+        return guides, pads
+
+    def _runs_of_equal_rows(self) -> Array:
+        (values, scales, rows, *_), xp = self.points, self.device.xp
+        changes = self.device.empty(self.n, xp.int32)
+        blocks = threads_for(self.n)
+        self.launch("mark_changes", blocks, values, scales, self.n, self.d, rows, changes)
+        return xp.cumulative_sum(changes, dtype=xp.int32)
