@@ -19,12 +19,11 @@ from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.rows import Rows
-from gpu_unsup.kernels.space import reduced_limit
 from gpu_unsup.kernels.take import take_rows
 
 
 class Clusters(NamedTuple):
-    labels: Array  # int64, and -1 for noise
+    labels: Array  # int32, and -1 for noise
     is_core: Array
     core_rows: Array  # int64, ascending
 
@@ -37,13 +36,12 @@ def find_clusters(
         is_core, roots = _through_index(search, eps, min_samples, weights)
     else:
         is_core, roots = _through_lists(search, eps, min_samples, weights)
-    xp, handle = search.device.xp, search.device.handle
-    is_root = roots == xp.arange(roots.shape[0], dtype=xp.int32, device=handle)
-    # Behind the leading 0, each root finds its rank from 1, and noise finds 0.
-    ranks = xp.cumulative_sum(xp.astype(is_root, xp.int64), include_initial=True)
-    labels = xp.take(ranks, roots + 1)
-    labels -= 1
-    return Clusters(labels, is_core, xp.nonzero(is_core)[0])
+    device, xp, n = search.device, search.device.xp, roots.shape[0]
+    rows = xp.arange(n + 1, dtype=xp.int32, device=device.handle)
+    numbers = device.full(n + 1, -1, xp.int32)  # Noise, whose root is -1, finds the last.
+    is_root = xp.concat([roots == rows[:n], device.full(1, False, xp.bool)])
+    numbers[is_root] = rows[: int(device.read(xp.count_nonzero(is_root)))]
+    return Clusters(xp.take(numbers, roots), is_core, xp.nonzero(is_core)[0])
 
 
 def rows_for_predicting(
@@ -51,10 +49,9 @@ def rows_for_predicting(
 ) -> tuple[Rows, Array]:
     """Rows that the caller does not own, and their int32 labels: -1 unless they are core."""
     device, xp, n = rows.device, rows.device.xp, rows.shape[0]
-    labels = xp.astype(clusters.labels, xp.int32)
     if metric.is_tuned and core.shape[0]:
-        return core, xp.take(labels, clusters.core_rows)
-    labels = xp.where(clusters.is_core, labels, -1)
+        return core, xp.take(clusters.labels, clusters.core_rows)
+    labels = xp.where(clusters.is_core, clusters.labels, -1)
     if metric.is_precomputed:  # Queries bring their distances, so an empty graph will do.
         nothing = device.empty(0, xp.float64), device.empty(0, xp.int32)
         return Rows(Csr(*nothing, device.full(n + 1, 0, xp.int64), (n, n)), device, 0.0), labels
@@ -83,7 +80,7 @@ def _through_index(
 ) -> tuple[Array, Array]:
     """Count, join the core rows, and look round the border. No list of neighbours is made."""
     device, xp, index, space = search.device, search.device.xp, search.index, search.index.space
-    limit = reduced_limit(eps, space.metric)
+    limit = search.limit(eps)
     weights = None if host_weights is None else device.put(host_weights)
     only_grows = host_weights is None or host_weights.min() >= 0
     totals = index.weigh_within(space, limit, weights, min_samples if only_grows else math.inf)

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from scipy.sparse import sparray
 from sklearn import config_context
 from sklearn.base import ClusterMixin
@@ -22,6 +23,8 @@ from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
+
+_LABEL_TYPE = np.dtype(np.int64)
 
 
 class DBSCAN(ClusterMixin, Estimator):
@@ -115,7 +118,7 @@ class DBSCAN(ClusterMixin, Estimator):
                 core = take_rows(rows, clusters.core_rows)
                 kept, self._kept_labels = rows_for_predicting(rows, core, clusters, metric)
                 self._kept = FittedRows(Table(kept.values, device, table.recipient), metric)
-                self.labels_ = deliver(clusters.labels, device)
+                self.labels_ = deliver(clusters.labels, device, _LABEL_TYPE)
                 self.core_sample_indices_ = deliver(clusters.core_rows, device)
                 self.components_ = _deliver_rows(core, X, table)
                 self.device_ = device.name
@@ -132,10 +135,10 @@ class DBSCAN(ClusterMixin, Estimator):
         """
         table = self._take_in_new(X)
         with self._kept.meeting(table, self.device) as (search, queries):
-            device, xp = search.device, search.device.xp
+            device = search.device
             labels = move(self._kept_labels, gpu_holding(self._kept_labels) or CPU, device)
             found = search.lowest_within(queries, self._eps, labels)
-            return table.recipient.deliver(xp.astype(found, xp.int64), device)
+            return table.recipient.deliver(found, device, _LABEL_TYPE)
 
     def __sklearn_tags__(self) -> Tags:
         return tagged_for(self.metric, super().__sklearn_tags__())

@@ -101,7 +101,7 @@ def test_only_stored_entries_of_a_graph_are_neighbours(backend):
     assert (distances.tolist(), indices.tolist()) == ([[0], [5], [1]], [[1], [0], [1]])
     within = model.radius_neighbors(graph, 2, sort_results=True)[1]
     assert [line.tolist() for line in within] == [[1, 2], [], [2, 1]]
-    with pytest.raises(ValueError, match="2 neighbors per samples are required.* only 1"):
+    with pytest.raises(ValueError, match=r"2 neighbors per samples are required.* only 1"):
         model.kneighbors(graph, 2)
 
 
