@@ -14,7 +14,8 @@ from gpu_unsup.kernels.cpu.metric import report_in_place
 from gpu_unsup.kernels.cpu.panels import lanes_for
 from gpu_unsup.kernels.cpu.pool import per_thread
 from gpu_unsup.kernels.cpu.searching import Searcher
-from gpu_unsup.kernels.cpu.top_k import Closest, count_copies, empty_heaps
+from gpu_unsup.kernels.cpu.shortlists import empty_shortlists
+from gpu_unsup.kernels.cpu.top_k import Closest, count_copies
 from gpu_unsup.kernels.cpu.traversal import Search, tile_limit, traverse
 from gpu_unsup.kernels.cpu.tree import home_leaves, order_in_space
 from gpu_unsup.kernels.cpu.within import NO_LABEL, Listing, LowestLabel, Weighing
@@ -182,13 +183,13 @@ class Index:
             size += 6 + int(k * min(1 / 16 + self.space.rows.shape[1] / 8192, 1))
         if size > self._tree.n_rows - skip_own:
             size, settles = k, True
-        terms = self._least_copies, skip_own, settles, self._lens.rounding, unsure, *results
+        terms = size, self._least_copies, skip_own, settles, self._lens.rounding, unsure, *results
 
         def make(searcher: Searcher, all_at_once: bool) -> Callable[[], Closest]:
             if all_at_once:
-                return _constant(Closest(*empty_heaps(len(unsure), size), -1, *terms))
+                return _constant(Closest(*empty_shortlists(len(unsure), size), -1, *terms))
             width = searcher.width
-            return per_thread(lambda: Closest(*empty_heaps(width, size), width - 1, *terms))
+            return per_thread(lambda: Closest(*empty_shortlists(width, size), width - 1, *terms))
 
         return make
 

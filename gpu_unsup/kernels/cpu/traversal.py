@@ -135,7 +135,7 @@ def _any_within(tile: Any, limits: Vector) -> bool:
     return any_lane(reached)
 
 
-@inlined
+@helper
 def _can_reach(search: Search, node: int, first: int, limits: Vector, sketches: np.ndarray) -> bool:
     reach = limits * (search.grow * (2 if is_screened(search.limits) else 1))
     if len(search.queries.box_slacks):
@@ -143,7 +143,7 @@ def _can_reach(search: Search, node: int, first: int, limits: Vector, sketches: 
     return any_lane(box_distances(search.tree.boxes, node, sketches, search.metric, False) <= reach)
 
 
-@inlined
+@helper
 def _measure(search: Search, panel: np.ndarray, first: int, point: int) -> Any:
     values = search.points.values
     if is_screened(search.limits):
@@ -154,7 +154,7 @@ def _measure(search: Search, panel: np.ndarray, first: int, point: int) -> Any:
     return unfused_tile(panel, values, point, values, 0)
 
 
-@inlined
+@helper
 def _scan_leaf(
     search: Search,
     state: Any,
@@ -231,7 +231,10 @@ def _walk(search: Search, state: Any, scratch: Scratch, route: Route, start: int
             inside = first_lanes(stop - first, scratch.tile)
             limits = select(inside, load(search.limits, first, scratch.tile), np.nan)
             if not route.is_mirrored:
-                if not _can_reach(search, node, first, limits, sketches):
+                if not any_lane(limits == limits):
+                    continue
+                is_home = first_point <= first < first_point + span  # For the index's own rows
+                if not is_home and not _can_reach(search, node, first, limits, sketches):
                     continue
                 limits = narrow(state, search, node, first, limits, sketches)
                 if not any_lane(limits == limits):

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div
-from gpu_unsup.kernels.cpu.compiling import inlined, kernel
+from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
+from gpu_unsup.kernels.cpu.panels import LIST_SLACK
 from gpu_unsup.kernels.cpu.pool import for_each, split_rows, threads_for
 from gpu_unsup.kernels.cpu.vectors import (
+    append_lanes,
     first_lanes,
     fma,
     item,
+    lane_numbers,
     lanes_of,
     load_where,
     put,
@@ -69,32 +72,53 @@ def _widest_axis(columns: np.ndarray, start: int, stop: int) -> int:
     return widest
 
 
+@helper
+def _divide(
+    keys: np.ndarray, count: int, pivot: float, ties: tuple[int, int], lists: tuple[np.ndarray, ...]
+) -> tuple[int, int]:
+    """List the keys below the pivot and those above. Returns the lists' lengths.
+
+    Equal keys join the first list before position `ties[0]`, and the second from `ties[1]` on.
+    """
+    n_low = n_high = 0
+    for i in range(0, count, lanes_of(keys)):
+        inside = first_lanes(count - i, keys)
+        some = load_where(keys, i, inside)
+        is_tie = some == pivot
+        is_low = (some < pivot) | (is_tie & first_lanes(ties[0] - i, keys))
+        is_high = (some > pivot) | (is_tie & (lane_numbers(keys) > ties[1] - i - 1))
+        n_low = append_lanes(lists[0], n_low, is_low & inside, i)
+        n_high = append_lanes(lists[1], n_high, is_high & inside, i)
+    return n_low, n_high
+
+
 @inlined
-def _ranked(keys: np.ndarray, rank: int, spare: np.ndarray) -> tuple[float, int]:
-    """The key of that rank, and how many equal ones rank below it. No branch depends on a key."""
+def _ranked(
+    keys: np.ndarray, rank: int, spare: np.ndarray, lists: tuple[np.ndarray, ...]
+) -> tuple[float, int]:
+    """The key of that rank, and how many equal ones rank below it."""
     count, seed = len(keys), 1
     while True:
         seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
         i, third = seed * (count // 3) >> 31, count // 3
         a, b, c = item(keys, i), item(keys, i + third), item(keys, i + 2 * third)
         pivot = max(min(a, b), min(max(a, b), c))
-        below = above = splat(0, keys)
-        for i in range(0, count, lanes_of(keys)):
-            inside = first_lanes(count - i, keys)
-            some, ones = load_where(keys, i, inside), select(inside, splat(1, keys), 0)
-            below, above = (
-                below + select(some < pivot, ones, 0),
-                above + select(some > pivot, ones, 0),
-            )
-        n_below, n_not_above = int(total(below)), count - int(total(above))
-        if n_below <= rank < n_not_above:
-            return pivot, rank - n_below
-        side, kept = (1.0 if rank < n_below else -1.0), 0
+        n_low, n_high = _divide(keys, count, pivot, (0, count), lists)
+        if n_low <= rank < count - n_high:
+            return pivot, rank - n_low
+        listed = lists[0] if rank < n_low else lists[1]
+        count, rank = (n_low, rank) if rank < n_low else (n_high, rank - count + n_high)
         for i in range(count):
-            key = item(keys, i)
-            put(spare, kept, key)
-            kept += key * side < pivot * side
-        keys, count, rank = spare, kept, (rank if side > 0 else rank - n_not_above)
+            put(spare, i, item(keys, item(listed, i)))
+        keys = spare
+
+
+@helper
+def _move(
+    source: np.ndarray, start: int, listed: np.ndarray, count: int, target: np.ndarray, to: int
+) -> None:
+    for i in range(count):
+        put(target, to + i, item(source, start + item(listed, i)))
 
 
 @kernel
@@ -104,7 +128,7 @@ def _split_nodes(
     n_levels: int,
     coordinates: np.ndarray,
     rows: np.ndarray,
-    places: np.ndarray,
+    room: np.ndarray,
     leaf_rows: int,
     split_axes: np.ndarray,
     split_values: np.ndarray,
@@ -117,25 +141,23 @@ def _split_nodes(
         for node in range(root << level - depth, root + 1 << level - depth):
             start = (node - (1 << level)) * span
             middle, stop = start + span // 2, min(start + span, n)
-            axis, pivot, ties_left = 0, np.inf, 0
+            if start >= n:
+                break
+            axis = _widest_axis(columns, start, stop)
+            keys, lists = columns[axis, start:stop], (room[0, start:], room[1, start:])
+            pivot, ties_left, last_tie = np.inf, 0, 0
             if middle < stop:
-                axis = _widest_axis(columns, start, stop)
-                keys = columns[axis, start:stop]
-                pivot, ties_left = _ranked(keys, middle - start, moved[0, start:stop])
+                pivot, ties_left = _ranked(keys, middle - start, moved[0, start:stop], lists)
             split_axes[node], split_values[node] = axis, pivot
-
-            left, right = start, middle
-            for i in range(start, stop):
-                key = item(columns, axis * n + i)
-                ties_left -= key == pivot
-                goes_left = (key < pivot) | ((key == pivot) & (ties_left >= 0))
-                place = right + ((left - right) & -np.int64(goes_left))
-                left, right = left + goes_left, right + 1 - goes_left
-                put(places, i, place)
-                put(rows, (1 - level % 2) * n + place, item(rows, level % 2 * n + i))
-            for at in range(0, n_axes * n, n):
-                for i in range(start, stop):
-                    put(moved, at + item(places, i), item(columns, at + i))
+            while ties_left:
+                ties_left -= item(keys, last_tie) == pivot
+                last_tie += 1
+            counts = _divide(keys, stop - start, pivot, (last_tie, last_tie), lists)
+            for side in range(2):
+                listed, to = lists[side], middle if side else start
+                _move(rows[level % 2], start, listed, counts[side], rows[1 - level % 2], to)
+                for axis in range(n_axes):
+                    _move(columns[axis], start, listed, counts[side], moved[axis], to)
 
 
 def order_in_space(
@@ -147,7 +169,7 @@ def order_in_space(
     coordinates, rows = np.empty((2, n_axes, n)), np.empty((2, n), np.int32)
     coordinates[0], rows[0] = points.T, np.arange(n, dtype=np.int32)
     splits = np.empty(2**height, np.int32), np.empty(2**height)
-    arguments = coordinates, rows, np.empty(n, np.int32), leaf_rows, *splits
+    arguments = coordinates, rows, np.empty((2, n + LIST_SLACK), np.int32), leaf_rows, *splits
 
     n_threads, depth = threads_for(n * height * (8 + 2 * n_axes)), 0
     largest = min(_LARGEST_SUBTREE, n / (4 * n_threads)) if n_threads > 1 else _LARGEST_SUBTREE

@@ -265,6 +265,15 @@ def any_lane(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def count_lanes(_: Any, mask: Any) -> Any:
+    def emit(e: Emitter) -> Any:
+        bits = e.builder.bitcast(e.values[0], ir.IntType(mask.lanes))
+        return e.builder.ctpop(e.builder.zext(bits, e.context.get_value_type(types.intp)))
+
+    return types.intp(mask), lowering(emit)
+
+
+@intrinsic
 def put(_: Any, array: Any, index: Any, value: Any) -> Any:
     """`array.flat[index] = value`."""
 

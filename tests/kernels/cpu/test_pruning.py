@@ -1,0 +1,87 @@
+"""The CPU index skips the work that it should, and its shortcuts change no answer."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpu_unsup._core.device import CPU
+from gpu_unsup.kernels.cpu import index, pool
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.space import space_of
+from tests.kernels.index_checks import INDEX_CHECKS, KINDS, Recipe
+from tests.samples import blobs
+
+N = 20_000
+
+
+def index_of(X):
+    return index.Index(space_of(Rows(X, CPU, float(np.abs(X).max())), "euclidean"))
+
+
+def pairs_per_row(X, search):
+    built = index_of(X)
+    search(built)
+    return built.pairs_measured / len(X)
+
+
+def nearest(built):
+    built.nearest(built.space, 10, skip_own=True)
+
+
+@pytest.mark.parametrize("kind", ["noise", "lattice", "duplicates", "outliers", "far_groups"])
+@pytest.mark.parametrize("d", [2, 60])
+def test_awkward_rows_of_few_dimensions_are_pruned(kind, d):
+    rng = np.random.default_rng(0)
+    X = KINDS[kind](blobs(N, 2)[0], rng)
+    if d > 2:
+        X = np.einsum("ij,jk->ik", X, rng.normal(size=(2, d)))  # BLAS may part equal rows.
+    assert pairs_per_row(X, nearest) < N / 25
+
+
+@pytest.mark.parametrize("limit", [1e-4, 1e-2, 1.0, 100.0])
+def test_a_large_limit_costs_no_more(limit):
+    X = np.random.default_rng(0).random((N, 2))
+    assert pairs_per_row(X, lambda ix: ix.connect(np.ones(N, bool), limit)) < 100
+    assert pairs_per_row(X, lambda ix: ix.weigh_within(ix.space, limit, None, 10)) < 150
+    assert pairs_per_row(X, lambda ix: ix.weigh_within(ix.space, limit, None, math.inf)) < N / 10
+
+
+def test_scattered_queries_are_pruned():
+    X = np.random.default_rng(0).random((N, 2))
+    queries = space_of(Rows(X[:40] + 1e-3, CPU, 2.0), "euclidean")
+    assert pairs_per_row(X, lambda ix: ix.nearest(queries, 5)) * N / 40 < 1000
+
+
+def test_where_nothing_prunes_each_pair_is_measured_once():
+    X = np.random.default_rng(0).normal(size=(6000, 64)).astype(np.float32)
+    assert 0.5 < pairs_per_row(X, nearest) / len(X) < 0.56
+    assert index_of(X).share_searched(10) > 0.5
+
+
+@pytest.mark.parametrize("kind", ["noise", "lattice", "duplicates"])
+def test_mirrored_searches_equal_brute_force(monkeypatch, kind):
+    monkeypatch.setattr(index, "_FEWEST_MIRRORED", 0)
+    monkeypatch.setattr(index, "_WORTH_MIRRORING", -1)
+    own, _ = Recipe(kind, 900, 12, "float32").searches(CPU)
+    for check in INDEX_CHECKS.values():
+        check(own)
+
+
+@pytest.mark.parametrize("d", [2, 50])
+def test_many_tasks_equal_brute_force(monkeypatch, d):
+    monkeypatch.setattr(pool, "_SMALLEST_TASK", 1000)
+    for search in Recipe("blobs", 900, d).searches(CPU, n_new=300):
+        for check in INDEX_CHECKS.values():
+            check(search)
+
+
+def test_weights_add_up_to_the_same_bits_on_any_number_of_threads(monkeypatch):
+    X, weights = blobs(N, 3)[0], np.random.default_rng(0).random(N)
+    totals = []
+    for n_threads in 1, 3:
+        monkeypatch.setattr(pool, "thread_count", lambda count=n_threads: count)
+        built = index_of(X)
+        totals.append(built.weigh_within(built.space, 1.0, weights, math.inf))
+    assert_array_equal(*totals)
