@@ -17,6 +17,7 @@ from gpu_unsup._core.device import Array, Device
 Operator: TypeAlias = Callable[[Array], Array]
 
 LEAST_BLOCKS, MOST_BLOCKS = 4, 10  # In the basis.
+_ROWS_PER_VECTOR = 6  # A larger basis costs more to solve than the passes that it saves.
 _EPS = float(np.finfo(np.float64).eps)
 _MOST_ORTHOGONALISATIONS = 5
 
@@ -46,14 +47,18 @@ def largest_eigenpairs(
     times a pass.
     """
     xp, (n, b) = device.xp, start.shape
-    n_blocks = min(MOST_BLOCKS, n // b, max(LEAST_BLOCKS, working_memory() // (32 * n * b)))
+    affordable = max(
+        LEAST_BLOCKS, min(n // (_ROWS_PER_VECTOR * b), working_memory() // (32 * n * b))
+    )
+    n_blocks = min(MOST_BLOCKS, affordable, max_passes)
     basis = device.empty((n_blocks * b, n), xp.float64)  # A vector to a row.
     projected = np.zeros((n_blocks * b, n_blocks * b))  # The operator in that basis: lower half.
-    jitter = device.put(np.random.default_rng(0).uniform(-1, 1, (b, n)))
+    draws = device.put(np.random.default_rng(0).uniform(-1, 1, (b + 1) * n))
     block, size = start.T, 0
 
     for step in range(max_passes):
-        block = orthonormal_rows(block, basis[:size, :], xp.roll(jitter, step, axis=1), device)
+        jitter = xp.reshape(draws[step % n : step % n + b * n], (b, n))
+        block = _orthonormal_rows(block, basis[:size, :], jitter, device)
         basis[size : size + b, :] = block
         size += b
         block = operator(block.T).T
@@ -79,7 +84,7 @@ def largest_eigenpairs(
     return Eigenpairs(values[:k].copy(), vectors, converged)
 
 
-def orthonormal_rows(block: Array, basis: Array, jitter: Array, device: Device) -> Array:
+def _orthonormal_rows(block: Array, basis: Array, jitter: Array, device: Device) -> Array:
     """As many orthonormal rows as `block` has, which span its part outside the rows of `basis`.
 
     Directions that it lacks come from `jitter`, random values of its shape within [-1, 1].
@@ -87,12 +92,12 @@ def orthonormal_rows(block: Array, basis: Array, jitter: Array, device: Device) 
     xp = device.xp
     largest = xp.max(xp.abs(block))
     block = block / xp.where(largest > 0, largest, 1.0) + 4 * _EPS * jitter
-    for _ in range(_MOST_ORTHOGONALISATIONS):
-        if basis.shape[0]:
-            block = block - (block @ basis.T) @ basis
+    for attempt in range(_MOST_ORTHOGONALISATIONS):
+        if attempt:
+            block -= (block @ basis.T) @ basis
         squares, rotation = np.linalg.eigh(device.read(block @ block.T))
         lengths = np.sqrt(np.maximum(squares, _EPS * squares[-1]))
         block = device.put((rotation / lengths).T) @ block
-        if squares[0] > 0.5 and squares[-1] < 2:  # Nothing cancelled, so nothing was lost.
+        if attempt and squares[0] > 0.5 and squares[-1] < 2:  # Nothing cancelled.
             break
     return block

@@ -1,5 +1,6 @@
 """Principal components."""
 
+from gpu_unsup.decomposition._kernel_pca import KernelPCA
 from gpu_unsup.decomposition._pca import PCA
 
-__all__ = ["PCA"]
+__all__ = ["PCA", "KernelPCA"]

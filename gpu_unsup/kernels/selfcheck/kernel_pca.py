@@ -7,7 +7,7 @@ from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
 
 WIDTHS = {"float32": (21,), "float64": (21,)}
-BUILDS_ON = ()
+BUILDS_ON = ("columns",)  # The linear kernels are PCA.
 _N_POINTS = 37
 
 

@@ -1,0 +1,17 @@
+"""The CPU body of `top_eigenpairs`."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from gpu_unsup._core.device import Device
+
+_ROWS_PER_PAIR = 6  # With fewer, finding all pairs is quicker than finding each.
+
+
+def last_eigenpairs(matrix: np.ndarray, k: int, device: Device) -> tuple[np.ndarray, np.ndarray]:
+    n = len(matrix)
+    if n >= _ROWS_PER_PAIR * k:
+        values, vectors = eigh(matrix.T, subset_by_index=(n - k, n - 1), check_finite=False)
+        if len(values) == k:  # LAPACK can come up short within a cluster of equal values.
+            return values, vectors
+    return eigh(matrix.T, driver="evd", check_finite=False)

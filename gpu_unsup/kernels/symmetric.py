@@ -1,0 +1,13 @@
+"""Some eigenpairs of a stored symmetric matrix, where the Array API would find them all."""
+
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup.kernels.bodies import bodies_for
+
+
+def top_eigenpairs(matrix: Array, k: int, device: Device) -> tuple[Array, Array]:
+    """The `k` largest eigenvalues of a finite float64 matrix, descending, and their vectors.
+
+    The vectors are columns. The host may wait.
+    """
+    values, vectors = bodies_for(device, "symmetric").last_eigenpairs(matrix, k, device)
+    return device.xp.flip(values[-k:]), device.xp.flip(vectors[:, -k:], axis=1)
