@@ -13,9 +13,10 @@ from gpu_unsup.kernels.cuda.traversal import Work, traverse
 from gpu_unsup.kernels.cuda.tree import LEAF, Points, Tree, in_float64
 from gpu_unsup.kernels.space import Space
 
-# Wide queries too few to make this many warps are each dealt out over parts of the tree.
+# Queries too few to make this many warps are each dealt out over parts of the tree.
 WANTED_WARPS = 2048
 FEWEST_ROWS_PER_PART = 1024
+# Between rounds of `connect`, nodes learn whether they are one component.
 LEVELS_PER_ROUND = 5
 _SAMPLED_LEAVES = 16
 
@@ -103,7 +104,7 @@ class Index:
         self, tree: Tree, points: Points, k: int, skip_own: bool, parts: int
     ) -> tuple[tuple[Array, Array], Work]:
         found = self._empty_lists((points.rows.shape[0] * parts, k))
-        arguments = k, skip_own, tree.row_spans, *found
+        arguments = k, skip_own, *tree.tie_breakers, *found
         return found, traverse("search_nearest", tree, points, *arguments, parts=parts)
 
     def _weigh(
@@ -122,8 +123,6 @@ class Index:
 
 def _parts(tree: Tree, queries: Points, k: int = 1) -> int:
     """A power of two. It follows from shapes alone, because it orders the sums of weights."""
-    if tree.is_narrow:
-        return 1
     m = queries.rows.shape[0]
     most = min(
         WANTED_WARPS // ceil_div(m, LEAF),

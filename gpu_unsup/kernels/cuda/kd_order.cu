@@ -1,5 +1,5 @@
 // A k-d order: each aligned run of 2^h positions, a segment, is sorted along its widest column.
-// Splits go by count, so no outlier unbalances them, and equal rows stay in order of number.
+// Splits go by count, so neither outliers nor equal rows can unbalance them.
 // `points` has `width` columns, and `rows` gives the row at each position.
 #include "tree.cuh"
 
@@ -20,7 +20,9 @@ __device__ inline Span<T> span_of(const T* column, int width, const int* rows, i
 }
 
 // Both undo `in_order`, which is its own inverse on the bits.
-__device__ inline float from_order(int key) { return __int_as_float(in_order(__int_as_float(key))); }
+__device__ inline float from_order(int key) {
+  return __int_as_float(in_order(__int_as_float(key)));
+}
 __device__ inline double from_order(long long key) {
   return __longlong_as_double(in_order(__longlong_as_double(key)));
 }
@@ -64,7 +66,8 @@ __global__ void key_rows(const T* __restrict__ points, int n, int width,
   int widest = 0;
   T most = 0;
   for (int column = 0; column < width; ++column) {
-    const T length = from_order(Bits(extent[2 * column + 1])) - from_order(Bits(~extent[2 * column]));
+    const Bits low = ~extent[2 * column], high = extent[2 * column + 1];
+    const T length = from_order(high) - from_order(low);
     if (length > most) most = length, widest = column;
   }
   const Count low = ~extent[2 * widest], high = extent[2 * widest + 1];

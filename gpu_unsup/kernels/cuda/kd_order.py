@@ -6,7 +6,7 @@ from gpu_unsup.kernels.cuda.catalog import constant
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for, warps_for
 
 CHUNK_BITS = constant("kd_order.cu", "CHUNK_BITS")
-# In so few columns the sorts rival the search, so each cuts eight slabs. Later levels square them up.
+# In so few columns sorting rivals the search, so a sort cuts eight slabs and not two.
 _FEW_COLUMNS = 3
 
 

@@ -14,7 +14,8 @@ struct LeafTile {
 
   __device__ LeafTile(const Query<T>& query, int leaf) {
     const T* own = query.queries.leaves + place_in_leaves(query.position - quad_lane(), query.d);
-    const T* other = query.tree.leaves + place_in_leaves(leaf * LEAF + quad_lane() * SLOTS, query.d);
+    const T* other = query.tree.leaves + place_in_leaves(leaf * LEAF, query.d);
+    other += quad_lane() * SLOTS;
     if (query.metric == MANHATTAN)
       accumulate<AbsoluteGap>(own, other, query.d);
     else

@@ -1,6 +1,10 @@
 // One thread's k nearest rows so far, in order of exact distance and then of number.
 #include "query.cuh"
 
+__device__ inline bool is_nearer(double reduced, int row, double other_reduced, int other_row) {
+  return reduced < other_reduced || (reduced == other_reduced && row < other_row);
+}
+
 // A heap with the worst row on top, kept in the thread's line of the result.
 //
 // Memory
@@ -41,12 +45,10 @@ struct NeighborList {
     exacts[place] = entry.exact;
   }
 
-  __device__ double settle(Entry& entry) const {
-    if (entry.exact == UNKNOWN) {
-      entry.exact = measure(entry.row);
-      if (entry.place != UNLISTED) exacts[entry.place] = entry.exact;
-    }
-    return entry.exact;
+  __device__ void settle(Entry& entry) const {
+    if (entry.exact != UNKNOWN) return;
+    entry.exact = measure(entry.row);
+    if (entry.place != UNLISTED) exacts[entry.place] = entry.exact;
   }
 
   __device__ bool precedes(Entry& a, Entry& b) const {
@@ -55,7 +57,7 @@ struct NeighborList {
       if (margin.above(margin.above(b.root)) < a.root) return false;
       settle(a), settle(b);
     }
-    return a.exact < b.exact || (a.exact == b.exact && a.row < b.row);
+    return is_nearer(a.exact, a.row, b.exact, b.row);
   }
 
   // Drops the top of the first `size` entries, and fits `entry` in.
@@ -81,31 +83,30 @@ struct NeighborList {
     return {margin.below(root), margin.above(root)};
   }
 
-  __device__ bool would_take(int row, double exact) const {
-    Entry worst = at(0);
-    return exact < settle(worst) || (exact == worst.exact && row < worst.row);
+  __device__ Entry settled(int place) const {
+    Entry entry = at(place);
+    settle(entry);
+    return entry;
   }
 
   // `screen()` gives the row's screened distance. Returns whether the row was taken.
   template <typename Screen>
   __device__ bool offer(int row, Screen screen) const {
-    Entry entry = {row, SCREENS ? float(sqrt(screen())) : 0, SCREENS ? UNKNOWN : measure(row), UNLISTED};
+    Entry entry = SCREENS ? Entry{row, float(sqrt(screen())), UNKNOWN, UNLISTED}
+                          : Entry{row, 0, measure(row), UNLISTED};
     Entry worst = at(0);
     if (!precedes(entry, worst)) return false;
     replace_top(entry, k);
     return true;
   }
 
-  // Sorts the list, leaving plain rows in `tags` and the metric's own distances in `exacts`.
-  __device__ void finish(int metric) const {
-    for (int place = 0; place < k; ++place) {
-      Entry entry = at(place);
-      settle(entry);
-    }
-    const NeighborList<double, Measure> settled = {exacts, tags, k, {}, measure};
+  // Sorts the list, leaving plain rows in `tags` and the metric's own distances in `exacts`. Every
+  // place must have been `settled`.
+  __device__ void sort(int metric) const {
+    const NeighborList<double, Measure> unscreened = {exacts, tags, k, {}, measure};
     for (int last = k - 1; last >= 0; --last) {
       const Entry worst = at(0);
-      settled.replace_top(settled.at(last), last);
+      unscreened.replace_top(unscreened.at(last), last);
       tags[last] = worst.row;
       exacts[last] = reported_distance(worst.exact, metric);
     }

@@ -86,14 +86,15 @@ struct Query {
     return sum;
   }
 
-  __device__ double exact(int other_row) {
-    const T *own = queries.values + (long long)row * d;
+  __device__ double exact(int other_row) { return exact(row, other_row); }
+  __device__ double exact(int query_row, int other_row) {
+    const T* own = queries.values + (long long)query_row * d;
     const T* other = tree.values + (long long)other_row * d;
     double sum = 0;
 #pragma unroll 2
     for (int column = 0; column < d; ++column) {
       double x = widen(own[column]), c = widen(other[column]);
-      if (queries.scales) x = __dmul_rn(x, queries.scales[row]);
+      if (queries.scales) x = __dmul_rn(x, queries.scales[query_row]);
       if (tree.scales) c = __dmul_rn(c, tree.scales[other_row]);
       sum = add_exactly(x - c, sum);
     }

@@ -4,16 +4,19 @@
 
 template <typename T>
 struct Nearest {
+  using State = int;  // How many places of the finished list have their exact distances.
   static constexpr bool SHRINKS = true;
   static constexpr int INSERTION_STEPS = 4 * Query<T>::WAIT_STEPS;
+  static constexpr int MOST_HELPED = 8;
 
   Search<T>& search;
   int k, skips_own;
   const Span<int>* row_spans;
+  const int* copies;  // How many lower rows equal the one at each position.
+  const Span<int>* copy_spans;
   double* distances;
   long long* neighbors;
-  struct State {
-  } state;
+  State state;
 
   __device__ auto list() const {
     auto measure = [&query = search](int row) { return query.exact(row); };
@@ -22,18 +25,41 @@ struct Nearest {
                                               search.margin, measure};
   }
 
-  __device__ void begin() const { list().clear(); }
+  __device__ void begin() { list().clear(), state = 0; }
   __device__ Span<T> root() const { return list().worst_root(); }
-  __device__ bool wants(Node) const { return true; }
   __device__ bool settles(Node, bool) const { return false; }
 
-  // A tie goes to the lowest row, which is what passes over a mass of equal ones.
+  // A row with k earlier copies, besides the query, is nobody's neighbour.
+  __device__ bool may_be_listed(int n_copies) const { return n_copies < k + skips_own; }
+  __device__ bool wants(Node node) const { return may_be_listed(copy_spans[node.index].low); }
+
   __device__ bool admits(double reduced, Node node) const {
-    return list().would_take(row_spans[node.index].low, reduced);
+    const auto worst = list().settled(0);
+    return is_nearer(reduced, row_spans[node.index].low, worst.exact, worst.row);
+  }
+
+  // To a far outlier, all rows screen alike. Lest the warp wait while one lane measures each
+  // exactly, the lanes measure a row each for it.
+  __device__ unsigned thin_out(unsigned found, int own_position) const {
+    unsigned crowded = __ballot_sync(ALL_LANES, found == ALL_LANES);
+    if (__popc(crowded) > MOST_HELPED) return found;
+    for (; crowded; crowded &= crowded - 1) {
+      const int lane = lowest_bit(crowded), row = search.tree.rows[own_position];
+      const auto worst = lane == lane_index() ? list().settled(0) : decltype(list().at(0)){};
+      const double reduced = search.exact(__shfl_sync(ALL_LANES, search.row, lane), row);
+      const double worst_reduced = __shfl_sync(ALL_LANES, worst.exact, lane);
+      const int worst_row = __shfl_sync(ALL_LANES, worst.row, lane);
+      const bool is_better = is_nearer(reduced, row, worst_reduced, worst_row);
+      const unsigned better = __ballot_sync(ALL_LANES, is_better);
+      if (lane == lane_index()) found = better;
+    }
+    return found;
   }
 
   __device__ void take(int leaf, Hits hits) const {
-    for (unsigned left = hits.maybe; left; left &= left - 1) {
+    const int own_position = min(leaf * LEAF + lane_index(), search.tree.count - 1);
+    const unsigned listable = __ballot_sync(ALL_LANES, may_be_listed(copies[own_position]));
+    for (unsigned left = thin_out(hits.maybe, own_position) & listable; left; left &= left - 1) {
       const int position = leaf * LEAF + lowest_bit(left);
       if (skips_own && position == search.position) continue;
       if (list().offer(search.tree.rows[position], [&] { return search.screen(position); }))
@@ -41,19 +67,25 @@ struct Nearest {
     }
   }
 
+  __device__ bool prepares_end() {
+    for (; state < k && !search.is_spent(); ++state) list().settled(state);
+    return state == k;
+  }
+
   // Parts are merged by their reduced distances.
   __device__ void end() const {
-    list().finish(search.schedule.parts == 1 ? search.metric : SQEUCLIDEAN);
+    list().sort(search.schedule.parts == 1 ? search.metric : SQEUCLIDEAN);
     search.steps += k * INSERTION_STEPS;
   }
 };
 
 template <typename T>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS<T>)
-    search_nearest(SEARCH_PARAMETERS, int k, int skips_own, const int* row_spans, double* distances,
-                   long long* neighbors) {
+    search_nearest(SEARCH_PARAMETERS, int k, int skips_own, const int* row_spans, const int* copies,
+                   const int* copy_spans, double* distances, long long* neighbors) {
   auto search = SEARCH;
-  search.run(Nearest<T>{search, k, skips_own, (const Span<int>*)row_spans, distances, neighbors});
+  search.run(Nearest<T>{search, k, skips_own, (const Span<int>*)row_spans, copies,
+                        (const Span<int>*)copy_spans, distances, neighbors});
 }
 
 // Joins the sorted lists that the parts of the tree gave each query.
@@ -67,11 +99,11 @@ __global__ void merge_nearest(const double* part_distances, const long long* par
   if (query >= m) return;
   long long at;
   auto measure = [&](int) { return part_distances[at]; };
-  const NeighborList<double, decltype(measure)> list = {distances + query * k, neighbors + query * k,
-                                                        k, {}, measure};
+  distances += query * k, neighbors += query * k;
+  const NeighborList<double, decltype(measure)> list = {distances, neighbors, k, {}, measure};
   list.clear();
   for (long long part = query * parts; part < (query + 1) * parts; ++part)
     for (at = part * k; at < (part + 1) * k; ++at)
       if (!list.offer(part_neighbors[at], [] { return 0.0; })) break;
-  list.finish(metric);
+  list.sort(metric);
 }

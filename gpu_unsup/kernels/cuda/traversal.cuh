@@ -29,28 +29,25 @@ struct Schedule {
   unsigned long long* counters;
 };
 
-// The parameters that every search begins with, in the order of traversal.py.
-#define SEARCH_PARAMETERS                                                                   \
-  const T* values, const double* scales, const int* rows, const T* leaves, int n,           \
-  const T* query_values, const double* query_scales, const int* query_rows,                 \
-  const T* query_leaves, int m, int d, int metric, T growth, T slack, const T* boxes,       \
-  int width, const T* guides, const T* pads, const int* runs, int levels, int first,        \
-  int span, int parts, int is_own, float budget, int resumes, long long* bookmarks,         \
-  unsigned long long* counters
-#define SEARCH                                                                              \
-  Search<T> {                                                                               \
-    {{values, scales, rows, leaves, n},                                                     \
-     {query_values, query_scales, query_rows, query_leaves, m},                             \
-     d, metric, {growth, slack}, (const Span<T>*)boxes, width, guides, pads},               \
-    (const Span<int>*)runs,                                                                 \
-    {levels, first, span, parts, is_own, budget, resumes, bookmarks, counters}              \
-  }
+// The parameters that every search begins with, in the order of traversal.py, and their Search.
+#define SEARCH_PARAMETERS                                                                       \
+  const T* values, const double* scales, const int* rows, const T* leaves, int n,               \
+  const T* query_values, const double* query_scales, const int* query_rows,                     \
+  const T* query_leaves, int m, int d, int metric, T growth, T slack, const T* boxes,           \
+  int width, const T* guides, const T* pads, int levels, int first, int span, int parts,        \
+  int is_own, float budget, int resumes, long long* bookmarks, unsigned long long* counters
+#define SEARCH                                                                                  \
+  Search<T>{{{values, scales, rows, leaves, n},                                                 \
+             {query_values, query_scales, query_rows, query_leaves, m},                         \
+             d, metric, {growth, slack}, (const Span<T>*)boxes, width, guides, pads},           \
+            {levels, first, span, parts, is_own, budget, resumes, bookmarks, counters}}
 
 // Reduction
 //   State state                What a lane keeps across launches.
 //   SHRINKS                    Whether the reach falls as rows are found. If so, nearer nodes come
-//                              first, and `hits.sure` is empty; if not, farthest corners are screened.
+//                              first, `hits.sure` is empty, and no node counts as inside.
 //   begin(), end()             At a real query's start and finish.
+//   prepares_end()             Does long work before `end`, and tells if the budget allowed it all.
 //   root()                     A Span about the square root of the lane's limit.
 //   wants(node)                Whether it is worth measuring.
 //   admits(reduced, node)      Whether a row of the node at that exact distance would count.
@@ -67,31 +64,27 @@ struct Schedule {
 //     them. Neither that nor who takes a ticket changes what a query meets, or in what order.
 template <typename T>
 struct Search : Query<T> {
-  // With boxes along axes: the Span of each node's numbers among the runs of equal rows.
-  const Span<int>* runs;
   Schedule schedule;
   int part;
 
   // Where the lane's result goes: a query has one for each part.
   __device__ long long slot() const { return (long long)this->row * schedule.parts + part; }
+  __device__ bool is_spent() const { return this->steps > schedule.budget; }
 
   template <typename Reduction>
   __device__ bool must_open(Node node, Reach<T> reach, Reduction& reduction) {
     if (!reduction.wants(node)) return false;
     const Span<T> screened = this->screen_box(node.index);
     if (screened.low > reach.box) return false;
+    // Boxes along axes bound distances only from below, and only roughly.
+    if (this->guides) return !reduction.settles(node, false);
 
-    const bool may_be_inside = !Reduction::SHRINKS && !runs && screened.high <= reach.pair;
+    const bool may_be_inside = !Reduction::SHRINKS && screened.high <= reach.pair;
     bool is_inside = may_be_inside && screened.high <= reach.sure;
-    if (runs ? runs[node.index].low == runs[node.index].high
-             : screened.low > reach.sure || may_be_inside != is_inside) {
-      Span<double> reduced;
-      if (runs)
-        reduced.low = reduced.high = this->exact(this->tree.rows[node.first_leaf * LEAF]);
-      else
-        reduced = this->exact_box(node.index);
+    if (screened.low > reach.sure || may_be_inside != is_inside) {
+      const Span<double> reduced = this->exact_box(node.index);
       if (!reduction.admits(reduced.low, node)) return false;
-      is_inside = !Reduction::SHRINKS && reduction.admits(reduced.high, node);
+      is_inside = may_be_inside && reduction.admits(reduced.high, node);
     }
     return !reduction.settles(node, is_inside);
   }
@@ -143,9 +136,10 @@ struct Search : Query<T> {
       }
 
       Reach<T> reach = this->real ? this->reach(reduction.root()) : Reach<T>{};
-      while (at.cursor < stop && !__ballot_sync(ALL_LANES, this->steps > schedule.budget)) {
+      while (at.cursor < stop && !__ballot_sync(ALL_LANES, is_spent())) {
         const int first_leaf = (at.cursor ^ at.path) >> at.height << at.height;
-        const Node node = {((1 << schedule.levels) + first_leaf) >> at.height, first_leaf, at.height};
+        const int index = ((1 << schedule.levels) + first_leaf) >> at.height;
+        const Node node = {index, first_leaf, at.height};
         const int after = at.cursor + (1 << at.height);
         const bool is_open = at.cursor >= at.rests_until && first_leaf < n_leaves &&
                              must_open(node, reach, reduction);
@@ -156,7 +150,7 @@ struct Search : Query<T> {
         if (voters && at.height) {
           const int bit = 1 << --at.height;
           if (Reduction::SHRINKS && at.height && first_leaf + bit < n_leaves) {
-            const bool vote = is_open && this->is_nearer_to_sibling(2 * node.index);
+            const bool vote = is_open && this->is_nearer_to_sibling(2 * index);
             const bool right_first = 2 * __popc(__ballot_sync(ALL_LANES, vote)) > __popc(voters);
             at.path = right_first ? at.path | bit : at.path & ~bit;
           }
@@ -170,6 +164,7 @@ struct Search : Query<T> {
         at.cursor = after, at.height = lowest_bit(after);
       }
       if (at.cursor < stop) break;
+      if (__ballot_sync(ALL_LANES, this->real && !reduction.prepares_end())) break;
       if (this->real) reduction.end();
     }
 
@@ -195,6 +190,7 @@ struct Within {
       : search(search), limit(limit), root_of_limit(sqrt(limit)) {}
   __device__ Span<T> root() const { return {root_of_limit, root_of_limit}; }
   __device__ bool admits(double reduced, Node) const { return reduced <= limit; }
+  __device__ bool prepares_end() const { return true; }
 
   __device__ bool holds(int leaf, int slot, Hits hits) const {
     return hits.sure >> slot & 1 || search.exact(search.tree.rows[leaf * LEAF + slot]) <= limit;

@@ -39,7 +39,7 @@ def traverse(
     budget = launching.STEPS_PER_LAUNCH[launch.element] / (BLOCKS_PER_MULTIPROCESSOR * THREADS)
     search = (
         *(*tree.points[:4], tree.n, *queries[:4], m, tree.d, tree.metric, *_margin(tree)),
-        *(tree.boxes, tree.width, queries.guides, queries.pads, tree.runs),
+        *(tree.boxes, tree.width, queries.guides, queries.pads),
         *(tree.levels, visits.start, len(visits) // parts, parts, queries is tree.points, budget),
     )
     bookmarks = device.empty((blocks * THREADS, _BOOKMARK_WORDS), xp.int64)

@@ -18,22 +18,6 @@ __global__ void fill_leaves(const T* __restrict__ values, const double* __restri
   }
 }
 
-// Sets `changes` to whether each position's point differs from the one before it.
-//
-// Threads
-//   One thread per position.
-template <typename T>
-__global__ void mark_changes(const T* __restrict__ values, const double* __restrict__ scales, int n,
-                             int d, const int* __restrict__ rows, int* __restrict__ changes) {
-  const long long position = grid_thread();
-  if (position >= n) return;
-  const long long row = rows[position], before = rows[max(position - 1, 0ll)];
-  bool differs = scales && scales[row] != scales[before];
-  for (int column = 0; column < d && !differs; ++column)
-    differs = in_order(values[row * d + column]) != in_order(values[before * d + column]);
-  changes[position] = differs;
-}
-
 // From the summaries of 2^base rows each, makes those of the five levels above. The root has 2^top
 // rows, and nodes lie `pitch` items apart. Each thread takes one summary, or at base 0 one row.
 template <typename Item, typename OfPosition>

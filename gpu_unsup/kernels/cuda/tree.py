@@ -1,11 +1,13 @@
 """The neighbour index's tree: points in leaves, and summaries at the nodes. See `tree.cuh`."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpu_unsup._core.blocks import blocks_within_budget, ceil_div
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.axes import leading_axes
 from gpu_unsup.kernels.cuda.catalog import constant
+from gpu_unsup.kernels.cuda.copies import earlier_copies
 from gpu_unsup.kernels.cuda.kd_order import kd_order
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
 from gpu_unsup.kernels.rows import Rows
@@ -37,27 +39,34 @@ def in_float64(space: Space) -> Space:
 class Tree:
     def __init__(self, space: Space) -> None:
         (self.n, self.d), self.device = space.rows.shape, space.rows.device
-        self.is_narrow, self.metric = self.d <= BOX_WIDTH, space.code
+        self.metric, is_narrow = space.code, self.d <= BOX_WIDTH
         # Close calls on boxes need exact corners, which float32 cannot give a scaled row.
-        if self.is_narrow and space.scales is not None:
-            space = in_float64(space)
-        self.launch = Launcher(self.device, space.rows.dtype)
-        self.roundoff = float(self.device.xp.finfo(space.rows.dtype).eps) / 2
+        self._applies_scales = is_narrow and space.scales is not None
+        xp = self.device.xp
+        self.launch = Launcher(
+            self.device, xp.float64 if self._applies_scales else space.rows.dtype
+        )
+        self.roundoff = float(xp.finfo(self.launch.dtype).eps) / 2
         self.levels = (ceil_div(self.n, LEAF) - 1).bit_length()
 
-        on_columns = self.is_narrow or space.metric == "manhattan"
+        on_columns = is_narrow or space.metric == "manhattan"
         self._axes = None if on_columns else leading_axes(space, BOX_WIDTH)
         self.width = self.d if on_columns else BOX_WIDTH
         self.points = points = self.arrange(space)
         bounded = points.leaves if on_columns else points.guides
         self.boxes = self._fold("fold_boxes", 2 * self.width, bounded, self.width)
-        self.row_spans = self.label_spans(points.rows)
-        self.runs = None if on_columns else self.label_spans(self._runs_of_equal_rows())
+
+    @cached_property
+    def tie_breakers(self) -> tuple[Array, Array, Array]:
+        """The nodes' spans of rows; each position's earlier copies; and the spans of those."""
+        values, scales, rows, *_ = self.points
+        copies = self.by_position(earlier_copies(self.launch, values, scales))
+        return self.label_spans(rows), copies, self.label_spans(copies)
 
     def arrange(self, space: Space, *, reorder: bool = True) -> Points:
         """Put a space in leaves. If it is float64, the tree must be."""
-        (m, _), xp = space.rows.shape, self.device.xp
-        if space.rows.dtype != self.launch.dtype or (self.is_narrow and space.scales is not None):
+        m, xp = space.rows.shape[0], self.device.xp
+        if space.rows.dtype != self.launch.dtype or self._applies_scales:
             space = in_float64(space)
         values = space.rows.values
         guides, pads = self._along_axes(space)
@@ -81,8 +90,8 @@ class Tree:
         return self._fold("fold_weights", 1, weights)
 
     def _fold(self, function: str, node_size: int, source: Array, *more: Any) -> Array:
-        nodes, top = self.device.empty((2 << self.levels, node_size), source.dtype), self.levels
-        top += LEAF_BITS
+        nodes = self.device.empty((2 << self.levels, node_size), source.dtype)
+        top = self.levels + LEAF_BITS
         for base in range(0, top, LEAF_BITS):
             blocks = threads_for(ceil_div(self.n, 2**base))
             self.launch(function, blocks, self.n, top, base, source, *more, nodes)
@@ -107,10 +116,3 @@ class Tree:
             lengths = xp.sqrt(xp.sum(centred * centred, axis=1))
             pads[start:stop] = xp.astype(3 * error * lengths, launch.dtype)
         return guides, pads
-
-    def _runs_of_equal_rows(self) -> Array:
-        (values, scales, rows, *_), xp = self.points, self.device.xp
-        changes = self.device.empty(self.n, xp.int32)
-        blocks = threads_for(self.n)
-        self.launch("mark_changes", blocks, values, scales, self.n, self.d, rows, changes)
-        return xp.cumulative_sum(changes, dtype=xp.int32)

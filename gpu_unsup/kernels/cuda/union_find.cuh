@@ -9,7 +9,7 @@ __device__ inline void poke(int* address, int value) { *(volatile int*)address =
 // Invariants
 //   - A parent has a lower row than its child. So there is no cycle, and a set's root is its lowest
 //     row whatever the order of events.
-//   - A root gets a parent only by compare-and-swap, and a thread retries only if another's succeeded.
+//   - A root gets a parent only by compare-and-swap, which fails only if another has succeeded.
 //   - Shortening a path needs no atomic update: it gives a position that is not a root one of its
 //     ancestors, and any of those will do.
 struct UnionFind {
