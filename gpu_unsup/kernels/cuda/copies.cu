@@ -1,5 +1,5 @@
 // Finding equal rows: a sort by hash brings them together, and a comparison confirms it.
-#include "tree.cuh"
+#include "common.cuh"
 
 // Threads
 //   One thread per row.
@@ -10,8 +10,9 @@ __global__ void hash_rows(const T* __restrict__ values, int n, int d,
   if (row >= n) return;
   unsigned long long hash = 0;
   for (int column = 0; column < d; ++column) {
-    hash = (hash ^ in_order(values[row * d + column])) * 0x9e3779b97f4a7c15ull;
-    hash ^= hash >> 29;
+    const double value = widen(values[row * d + column]) + 0.0;  // So that -0 becomes 0.
+    hash = (hash ^ __double_as_longlong(value)) * 0x9e3779b97f4a7c15ull;
+    hash ^= hash >> 32;
   }
   hashes[row] = hash;
 }
@@ -28,6 +29,6 @@ __global__ void mark_changes(const T* __restrict__ values, const double* __restr
   const long long row = rows[place], before = rows[max(place - 1, 0ll)];
   bool differs = scales && scales[row] != scales[before];
   for (int column = 0; column < d && !differs; ++column)
-    differs = in_order(values[row * d + column]) != in_order(values[before * d + column]);
+    differs = widen(values[row * d + column]) != widen(values[before * d + column]);
   changes[place] = differs;
 }

@@ -1,21 +1,44 @@
 """Faults in the kernels of the neighbour index."""
 
+from functools import partial
+
+from tests.kernels.cuda import test_index_execution as execution
 from tests.kernels.index_checks import INDEX_CHECKS, Recipe
 
 
 def check(name, *recipe):
-    def run(device):
-        for search in Recipe(*recipe).searches(device):
-            INDEX_CHECKS[name](search)
-
-    return run
+    return lambda device: INDEX_CHECKS[name](next(Recipe(*recipe).searches(device)))
 
 
-ORDER = check("list_within", "blobs", 333, 2)
+def close_calls(name):
+    return partial(execution.check_close_calls, X=execution.CLOSE_CALLS[name])
+
 
 BARRIERS = {
-    "The chunk's rows are in place.": ORDER,
-    "The keys are ready for this step of the network.": ORDER,
+    "The chunk's rows are in place.": execution.check_kd_order,
+    "The keys are ready for this step of the network.": execution.check_kd_order,
 }
 MASKED_BARRIERS = []
-FAULTS = {}
+FAULTS = {
+    "a union that is not atomic": (
+        "if (atomicCAS(parents + higher, higher, lower) == higher) return lower;",
+        "if (peek(parents + higher) == higher) return poke(parents + higher, lower), lower;",
+        execution.check_racing_unions,
+    ),
+    "no margin for rounding": (
+        "metric, {growth, slack}",
+        "metric, {1, slack}",
+        close_calls("equal_sums"),
+    ),
+    "no margin for underflow": (
+        "metric, {growth, slack}",
+        "metric, {growth, 0}",
+        close_calls("underflow"),
+    ),
+    "no margin along the axes": ("root.high + pads[row]", "root.high", close_calls("far_lines")),
+    "a copy too few": (
+        "n_copies < k + skips_own",
+        "n_copies < k",
+        check("nearest", "duplicates", 100, 2, "float32"),
+    ),
+}
