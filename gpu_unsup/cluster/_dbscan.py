@@ -14,8 +14,8 @@ from gpu_unsup._algorithms.neighbors.fitted import FittedRows
 from gpu_unsup._algorithms.neighbors.options import POSITIVE, SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._algorithms.neighbors.search import operations_per_value, search_among
+from gpu_unsup._core import cuda
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.cuda import gpu_holding
 from gpu_unsup._core.device import CPU, move
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in, take_in_weights
@@ -136,7 +136,7 @@ class DBSCAN(ClusterMixin, Estimator):
         table = self._take_in_new(X)
         with self._kept.meeting(table, self.device) as (search, queries):
             device = search.device
-            labels = move(self._kept_labels, gpu_holding(self._kept_labels) or CPU, device)
+            labels = move(self._kept_labels, cuda.gpu_holding(self._kept_labels) or CPU, device)
             found = search.lowest_within(queries, self._eps, labels)
             return table.recipient.deliver(found, device, _LABEL_TYPE)
 

@@ -9,10 +9,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_unsup._algorithms.neighbors.fitted import FittedRows
+from gpu_unsup._algorithms.neighbors.lists import lists_of
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.device import Array
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import map_arrays
@@ -22,12 +22,6 @@ from gpu_unsup.kernels.lists import Lists
 from gpu_unsup.kernels.rows import Rows
 
 MODE: allow.Rules = {"mode": (allow.one_of("connectivity", "distance"),)}
-
-
-def lists_of(distances: Array, indices: Array, search: Search) -> Lists:
-    xp, (m, k) = search.device.xp, indices.shape
-    offsets = xp.arange(0, m * k + 1, k, dtype=xp.int64, device=search.device.handle)
-    return Lists(xp.reshape(distances, (-1,)), xp.reshape(indices, (-1,)), offsets)
 
 
 def deliver_graph(lists: Lists, mode: str, search: Search, recipient: Recipient) -> Any:
@@ -74,7 +68,7 @@ class BaseNeighbors(Estimator):
         allow.check_parameters("kneighbors_graph", {"mode": mode}, MODE)
         with self._searching(table) as (search, queries, recipient):
             k = self._count(n_neighbors, queries, skip_own=skip_own)
-            lists = lists_of(*search.nearest(queries, k, skip_own=skip_own), search)
+            lists = lists_of(*search.nearest(queries, k, skip_own=skip_own), search.device)
             return deliver_graph(lists, mode, search, recipient)
 
     def _keep(self, table: Table, *, copy: bool = True) -> None:

@@ -64,10 +64,10 @@ def test_every_metric_and_layout(backend, name):
         assert_predicts(model, given.new, given.new_distances)
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 8, 50])
-def test_larger_data_from_noise_to_one_cluster(d):
+@pytest.mark.parametrize(("d", "p"), [(1, 2), (2, 2), (3, 1), (3, np.inf), (8, 2), (50, 2)])
+def test_larger_data_from_noise_to_one_cluster(d, p):
     X = blobs(1500, d, k=6, seed=d, dtype=np.float32)[0].round(1)
-    distances = cdist(X, X)
+    distances = cdist(X, X, "minkowski", p=p)
     for share, min_samples in (
         (0.001, 1),
         (0.001, 2),
@@ -79,7 +79,7 @@ def test_larger_data_from_noise_to_one_cluster(d):
         eps = max(
             np.quantile(distances, share, method="lower"), 1e-3
         )  # Many pairs are exactly at it.
-        model = DBSCAN(eps, min_samples=min_samples).fit(X)
+        model = DBSCAN(eps, min_samples=min_samples, metric="minkowski", p=p).fit(X)
         assert_is_scikit_learns(model, distances)
         assert_array_equal(model.predict(X), model.labels_)
 

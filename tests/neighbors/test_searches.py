@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn import config_context
 
 from gpu_unsup import NearestNeighbors
+from gpu_unsup._algorithms.neighbors import minkowski
 from gpu_unsup.kernels.lists import Lists, sorted_lists
 from tests.neighbors.cases import NAMES, case
 
@@ -58,6 +59,27 @@ def test_any_number_of_neighbours(name):
     for k in 1, n - 70, n - 1:
         assert_nearest(model.kneighbors(n_neighbors=k), without_diagonal(given.own_distances))
     assert_nearest(model.kneighbors(given.new, n), given.new_distances)
+
+
+@pytest.mark.parametrize(("p", "share"), [(np.inf, 0.02), (np.inf, 0.5), (3, 0.02), (0.5, 0.02)])
+def test_other_powers_through_the_index(backend, p, share, monkeypatch):
+    monkeypatch.setattr(minkowski, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(minkowski, "_PAIRS_PER_CANDIDATE", 3)
+    rng = np.random.default_rng(0)
+    X, new = np.split(rng.normal(size=(130, 3)).astype(np.float32), [120])
+    X = (4 * X).round() / 4 if p == np.inf else X
+    X[7:10] = X[3]
+    own, far = (cdist(rows, X, "minkowski", p=p) for rows in (X, new))
+    radius = np.quantile(own, share) + 1e-9 * (p < np.inf)
+    with config_context(working_memory=0.02):
+        model = NearestNeighbors(n_neighbors=2, radius=radius, p=p, device=backend.option).fit(X)
+        for queries, distances in (
+            (None, without_diagonal(own)),
+            (new, far),
+            (csr_array(new[:2]), far[:2]),
+        ):
+            assert_nearest(model.kneighbors(queries), distances)
+            assert_within(model.radius_neighbors(queries, sort_results=True), distances, radius)
 
 
 def test_a_radius_for_each_query(backend):

@@ -14,6 +14,13 @@ def lengths_of(lists: Lists) -> Array:
     return lists.offsets[1:] - lists.offsets[:-1]
 
 
+def lists_of(distances: Array, indices: Array, device: Device) -> Lists:
+    """From arrays of shape (m, k)."""
+    xp, (m, k) = device.xp, indices.shape
+    offsets = xp.arange(0, m * k + 1, k, dtype=xp.int64, device=device.handle)
+    return Lists(xp.reshape(distances, (-1,)), xp.reshape(indices, (-1,)), offsets)
+
+
 def chosen_entries(lists: Lists, chosen: Array, device: Device) -> Lists:
     xp = device.xp
     (entries,) = xp.nonzero(chosen)
@@ -21,11 +28,11 @@ def chosen_entries(lists: Lists, chosen: Array, device: Device) -> Lists:
     return Lists(xp.take(lists.distances, entries), xp.take(lists.indices, entries), offsets)
 
 
-def without_own(lists: Lists, device: Device, first_row: int = 0) -> Lists:
-    """Drop from each line the row that it belongs to; the first line is `first_row`'s."""
-    owners = line_of_each_entry(lists.offsets, device)
-    owners += first_row
-    return chosen_entries(lists, lists.indices != owners, device)
+def without_own(lists: Lists, device: Device, owners: Array | None = None) -> Lists:
+    """Drop from each line the row that it belongs to: that of its number, or else of `owners`."""
+    lines = line_of_each_entry(lists.offsets, device)
+    own = lines if owners is None else device.xp.take(owners, lines)
+    return chosen_entries(lists, lists.indices != own, device)
 
 
 def with_own(lists: Lists, lacking: Array, device: Device) -> Lists:

@@ -12,17 +12,20 @@ from gpu_unsup.kernels.take import take_rows
 _CLASSES_PER_DOUBLING = 4
 
 
-def list_within_each(search: Search, queries: Rows, radii: np.ndarray) -> Lists:
-    """Queries of like radius are searched together, so a few large radii cost only their share."""
-    device, xp = search.device, search.device.xp
+def classes_of(radii: np.ndarray) -> list[np.ndarray]:
+    """The queries in sets of like radius, so that a few large radii cost only their share."""
     with np.errstate(divide="ignore"):
         classes = np.ceil(_CLASSES_PER_DOUBLING * np.log2(radii))
     order = np.argsort(classes, kind="stable")
-    parts = []
-    for members in np.split(order, np.unique(classes[order], return_index=True)[1][1:]):
+    return np.split(order, np.unique(classes[order], return_index=True)[1][1:])
+
+
+def list_within_each(search: Search, queries: Rows, radii: np.ndarray) -> Lists:
+    device, xp, classes, parts = search.device, search.device.xp, classes_of(radii), []
+    for members in classes:
         own = radii[members]
         lists = search.list_within(take_rows(queries, device.put(members)), float(own.max()))
         limits = xp.take(device.put(own), line_of_each_entry(lists.offsets, device))
         parts.append(chosen_entries(lists, lists.distances <= limits, device))
     lines = Rows(Csr(*joined(parts, device), (len(radii), search.rows.shape[0])), device, 0.0)
-    return Lists(*take_rows(lines, device.put(np.argsort(order))).values[:3])
+    return Lists(*take_rows(lines, device.put(np.argsort(np.concatenate(classes)))).values[:3])

@@ -48,7 +48,8 @@ class Search:
         for start, stop, block in self._blocks(queries):
             lists = _lists_within(block, _at_least_kth(block, k + skip_own, device), device)
             if skip_own:
-                lists = without_own(lists, device, start)
+                owners = xp.arange(start, stop, dtype=xp.int64, device=device.handle)
+                lists = without_own(lists, device, owners)
             distances[start:stop, :], indices[start:stop, :] = closest_of(lists, k, device)
         return distances, indices
 
@@ -75,8 +76,8 @@ class Search:
     def _blocks(self, queries: Rows | None) -> Iterator[tuple[int, int, Array]]:
         # In float32, close calls would not go as they do in the index.
         rows = as_float64(self.rows) if self.metric.is_tuned else self.rows
-        pair = (rows, None) if queries is None else (queries, rows)
-        return distance_blocks(*pair, self.metric, bytes_per_pair=_BYTES_PER_PAIR)
+        first, second = (rows, None) if queries is None else (queries, rows)
+        return distance_blocks(first, second, self.metric, bytes_per_pair=_BYTES_PER_PAIR)
 
 
 class GraphSearch(Search):

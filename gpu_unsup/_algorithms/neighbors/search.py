@@ -2,6 +2,7 @@
 
 from gpu_unsup._algorithms.distances.host import HostDistances
 from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
+from gpu_unsup._algorithms.neighbors.minkowski import MinkowskiSearch
 from gpu_unsup._algorithms.neighbors.scan import GraphSearch, Search
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.metric import Metric
@@ -20,6 +21,8 @@ def search_among(rows: Rows, metric: Metric, *, implies_diagonal: bool = False) 
         return GraphSearch(rows, metric, implies_diagonal=implies_diagonal)
     if metric.is_tuned and (not rows.is_sparse or _repays_dense_copy(rows)):
         return IndexedSearch(densified(rows, "The index"), metric)
+    if MinkowskiSearch.suits(rows, metric):
+        return MinkowskiSearch(rows, metric)
     if isinstance(metric.name, str) and not metric.is_tuned:
         HostDistances(rows, None, metric)  # Refuses an unknown name now, not at the first search.
     return Search(rows, metric)
