@@ -56,7 +56,7 @@ class Estimator(BaseEstimator):
         """Record the columns of a first fit, or check those of later rows against them."""
         is_first = not hasattr(self, "n_features_in_")
         # Looking for column names takes as long as the rest of a small call.
-        has_no_names = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
+        has_no_names = type(X) in (np.ndarray, Table) and not hasattr(self, "feature_names_in_")
         if has_no_names and (is_first or self.n_features_in_ == table.shape[1]):
             self.n_features_in_: int = table.shape[1]
         else:
