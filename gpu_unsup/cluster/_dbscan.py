@@ -10,13 +10,11 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
 from gpu_unsup._algorithms.dbscan import core_distances, find_clusters, rows_for_predicting
-from gpu_unsup._algorithms.neighbors.fitted import FittedRows
+from gpu_unsup._algorithms.neighbors.fitted import FittedRows, brought_to
 from gpu_unsup._algorithms.neighbors.options import POSITIVE, SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._algorithms.neighbors.search import operations_per_value, search_among
-from gpu_unsup._core import cuda
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.device import CPU, move
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in, take_in_weights
 from gpu_unsup._core.metric import Metric, resolve_metric
@@ -135,10 +133,9 @@ class DBSCAN(ClusterMixin, Estimator):
         """
         table = self._take_in_new(X)
         with self._kept.meeting(table, self.device) as (search, queries):
-            device = search.device
-            labels = move(self._kept_labels, cuda.gpu_holding(self._kept_labels) or CPU, device)
+            labels = brought_to(search.device, self._kept_labels)
             found = search.lowest_within(queries, self._eps, labels)
-            return table.recipient.deliver(found, device, _LABEL_TYPE)
+            return table.recipient.deliver(found, search.device, _LABEL_TYPE)
 
     def __sklearn_tags__(self) -> Tags:
         return tagged_for(self.metric, super().__sklearn_tags__())

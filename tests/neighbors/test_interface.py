@@ -14,6 +14,7 @@ from sklearn.utils import estimator_checks
 
 import gpu_unsup
 from gpu_unsup import DBSCAN, KNeighborsTransformer, NearestNeighbors
+from gpu_unsup._algorithms.neighbors import approximate
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.intake import to_host
 from gpu_unsup._core.output import Recipient
@@ -25,7 +26,11 @@ X, NEW = np.split(blobs(n=90, d=3)[0], [80])
 
 
 @estimator_checks.parametrize_with_checks(
-    [NearestNeighbors(), NearestNeighbors(metric="precomputed"), KNeighborsTransformer()]
+    [
+        NearestNeighbors(),
+        NearestNeighbors(metric="precomputed"),
+        KNeighborsTransformer(approximate=True),
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -90,6 +95,33 @@ def test_metric_parameters_are_scikit_learns(options):
     assert ours.effective_metric_ == theirs.effective_metric_
     assert ours.effective_metric_params_ == theirs.effective_metric_params_
     assert_allclose(ours.kneighbors(NEW), theirs.kneighbors(NEW))
+
+
+def test_an_approximate_graph_has_the_recall_that_it_reports(monkeypatch):
+    monkeypatch.setattr(approximate, "_LEAST_SAVING", 0)  # So few rows would be searched exactly.
+    rows, new = np.split(blobs(n=2010, d=12, k=2)[0], [2000])
+    model = KNeighborsTransformer(n_neighbors=8, approximate=True, random_state=0, device="cpu")
+    graph, exact = (
+        model.fit_transform(rows),
+        neighbors.KNeighborsTransformer(n_neighbors=8).fit(rows),
+    )
+    lines = graph.indices.reshape(2000, 9)
+    assert_array_equal(lines[:, 0], np.arange(2000))
+    assert_allclose(graph.data, np.linalg.norm(rows[lines] - rows[:, None], axis=2).ravel())
+    recall = graph.multiply(exact.transform(rows) > 1e-6).count_nonzero() / (2000 * 8)
+    assert 0.95 <= model.recall_ < 1
+    assert recall == pytest.approx(model.recall_, abs=0.015)
+    assert_same_graph(pickle.loads(pickle.dumps(model)).transform(rows), graph)
+    assert_same_graph(model.transform(new), exact.transform(new))
+
+
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+def test_approximation_that_cannot_pay_is_exact(backend, mode):
+    rows = np.r_[X, np.zeros((2, 3))]
+    model = KNeighborsTransformer(mode=mode, metric="cosine", device=backend.option)
+    expected = model.fit_transform(rows)
+    assert_same_graph(model.set_params(approximate=True).fit_transform(rows), expected)
+    assert model.recall_ == 1
 
 
 def test_a_graph_feeds_dbscan():

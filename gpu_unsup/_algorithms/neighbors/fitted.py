@@ -6,7 +6,8 @@ from typing import Any
 
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._algorithms.neighbors.search import operations_per_value, search_among
-from gpu_unsup._core.device import CPU
+from gpu_unsup._core import cuda
+from gpu_unsup._core.device import CPU, Array, Device, move
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup._core.metric import Metric
@@ -61,6 +62,11 @@ class FittedRows:
     def __reduce__(self) -> tuple[Any, ...]:
         values = map_arrays(self.table.device.read, self.table.values)
         return _on_host, (values, self.metric)
+
+
+def brought_to(device: Device, array: Array) -> Array:
+    """An array that a model kept: it lies where the fit ran, or after pickling on the host."""
+    return move(array, cuda.gpu_holding(array) or CPU, device)
 
 
 def _on_host(values: Any, metric: Metric) -> FittedRows:

@@ -1,5 +1,8 @@
 """Searches through the index, for dense rows under a tuned metric."""
 
+import numpy as np
+
+from gpu_unsup._algorithms.neighbors.approximate import Graph, approximate_neighbors
 from gpu_unsup._algorithms.neighbors.lists import lengths_of, offsets_of, with_own
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.device import Array
@@ -40,6 +43,13 @@ class IndexedSearch(Search):
             return super().nearest(queries, k, skip_own=skip_own)
         space = self._space_of(queries)
         return self._mended(space, *self.index.nearest(space, k, skip_own=skip_own), skip_own)
+
+    def approximately_nearest(self, k: int, random_state: np.random.RandomState) -> Graph:
+        """k other rows for each of the own, nearly all of them the nearest."""
+        if k > MOST_NEIGHBORS:
+            return Graph(*self.nearest(None, k, skip_own=True), 1.0)
+        distances, indices, recall = approximate_neighbors(self.index, k, random_state)
+        return Graph(*self._mended(self.index.space, distances, indices, skip_own=True), recall)
 
     def list_within(self, queries: Rows | None, radius: float) -> Lists:
         device, xp, space = self.device, self.device.xp, self._space_of(queries)
