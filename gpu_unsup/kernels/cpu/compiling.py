@@ -55,7 +55,9 @@ def dispatched(function: Callable[..., Any]) -> Callable[..., Any]:
     The choice is made by type, so kernels stay cacheable, as they would not if given functions.
     """
 
-    @overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
+    options: Any = {"forceinline": True, **_OPTIONS}
+
+    @overload(function, jit_options=options, strict=False)
     def choose(state: Any, *_: Any) -> Any:
         return getattr(state.instance_class, function.__name__, function)
 

@@ -32,7 +32,7 @@ def _link(_: Any, parents: Any, root: Any, parent: Any) -> Any:
 
 
 @helper
-def _root(parents: np.ndarray, member: int) -> int:
+def _root(parents: np.ndarray, member: Any) -> Any:
     root = np.int64(item(parents, member))
     if item(parents, root) != root:
         while item(parents, root) != root:
@@ -44,7 +44,7 @@ def _root(parents: np.ndarray, member: int) -> int:
 
 
 @helper
-def _shared_delegate(parents: np.ndarray, one: int, other: int) -> int:
+def _shared_delegate(parents: np.ndarray, one: Any, other: Any) -> Any:
     """The delegate of two sets together."""
     if one == NO_MEMBERS or other == NO_MEMBERS:
         return max(one, other)

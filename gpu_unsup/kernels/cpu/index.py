@@ -37,7 +37,7 @@ class Index:
         self.space = space
         self.pairs_measured = 0  # By all searches so far: for tests that pruning works.
         self._build(Lens(space))
-        if self._lens.screens and is_blurred(space, self._points):
+        if self._lens.screens and is_blurred(space, self.points):
             self._build(Lens(space, may_screen=False))
 
     def _build(self, lens: Lens) -> None:
@@ -45,7 +45,7 @@ class Index:
         self._tree, rows, ordered = order_in_space(sketches[:, :BOX_AXES], leaf_rows, lens.dtype)
         if sketches.shape[1] > BOX_AXES:
             ordered = np.take(sketches, rows, axis=0)
-        self._lens, self._points = lens, lens.points(self.space, rows, ordered)
+        self._lens, self.points = lens, lens.points(self.space, rows, ordered)
 
     def nearest(
         self, queries: Space, k: int, *, skip_own: bool = False
@@ -54,19 +54,19 @@ class Index:
         reduced, neighbors = results = np.empty(shape), np.empty(shape, np.int64)
         points, regions = self._ordered(queries)
         unsure = np.zeros(len(reduced), bool)
-        self._search(points, regions, math.inf, self._closest(results, unsure, skip_own, False))
+        closest = self.closest(results, unsure, skip_own=skip_own)
+        self._search(points, regions, math.inf, _in_slots(closest))
         if unsure.any():
-            again = np.flatnonzero(unsure)
-            points = self._lens.points(queries, points.rows[again], points.sketches[again])
-            reduction = self._closest(results, unsure, skip_own, True)
-            self._search(points, _NO_REGIONS, reduced[points.rows, -1], reduction)
+            points = points.taken(np.flatnonzero(unsure))
+            closest = self.closest(results, unsure, skip_own=skip_own, settles=True)
+            self._search(points, _NO_REGIONS, reduced[points.rows, -1], _in_slots(closest))
         return report_in_place(reduced, self.space.code), neighbors
 
     def share_searched(self, k: int) -> float:
         shape = self._tree.n_rows, k
         results = np.empty(shape), np.empty(shape, np.int64)  # Only a few pages are ever touched.
-        reduction = self._closest(results, np.empty(shape[0], bool), False, False)
-        searcher = self._searcher(self._points, _NO_REGIONS, math.inf)
+        reduction = _in_slots(self.closest(results, np.empty(shape[0], bool), skip_own=False))
+        searcher = self._searcher(self.points, _NO_REGIONS, math.inf)
         share = searcher.probe(reduction(searcher, False))
         return min(share, _WORTH_MIRRORING) if self._lens.screens else share
 
@@ -92,10 +92,10 @@ class Index:
         return report_in_place(reduced, self.space.code), neighbors, offsets
 
     def connect(self, members: np.ndarray, limit: float) -> np.ndarray:
-        rows, n = self._points.rows, self._tree.n_rows
+        rows, n = self.points.rows, self._tree.n_rows
         members = np.take(members, rows)
-        searcher = self._searcher(self._points, _NO_REGIONS, limit)
-        parents, outsiders = np.arange(len(self._points.values), dtype=np.int32), ~members
+        searcher = self._searcher(self.points, _NO_REGIONS, limit)
+        parents, outsiders = np.arange(len(self.points.values), dtype=np.int32), ~members
         np.putmask(parents[:n], outsiders, OUTSIDER)
         np.putmask(searcher.search.limits[:n], outsiders, np.nan)
         has_members = self._tree.fold(members, np.logical_or, False)
@@ -107,7 +107,7 @@ class Index:
 
     def lowest_within(self, queries: Space, limit: float, labels: np.ndarray) -> np.ndarray:
         points, regions = self._ordered(queries)
-        labels = np.take(labels, self._points.rows) & NO_LABEL  # It turns -1 into the highest.
+        labels = np.take(labels, self.points.rows) & NO_LABEL  # It turns -1 into the highest.
         by_node = self._tree.fold(labels, np.minimum, NO_LABEL)
         lowest = self._search_with(
             points,
@@ -122,7 +122,7 @@ class Index:
     def _ordered(self, queries: Space) -> tuple[Points, np.ndarray]:
         """Queries in the order of the tree, and regions that keep far ones out of one panel."""
         if queries is self.space:
-            return self._points, _NO_REGIONS
+            return self.points, _NO_REGIONS
         sketches = self._lens.sketches(queries)
         homes = home_leaves(self._tree, sketches[:, :BOX_AXES])
         homes, rows = np.divmod(np.sort(homes * np.int64(2**31) + np.arange(len(homes))), 2**31)
@@ -130,18 +130,21 @@ class Index:
         return points, (homes >> self._tree.boxes.shape[2] + 1).astype(np.int32)
 
     def _searcher(self, queries: Points, regions: np.ndarray, limit: Any) -> Searcher:
+        return Searcher(_traverse, self.search_for(queries, limit)._replace(regions=regions))
+
+    def search_for(self, queries: Points, limit: Any) -> Search:
+        """`limit` is a reduced distance, or one for each query."""
         lens, m = self._lens, len(queries.rows)
         limits = np.empty(len(queries.values), lens.dtype)
         with np.errstate(over="ignore"):
             limits[:m] = tile_limit(lens.screens, lens.unit, np.asarray(limit))
         limits[m:] = np.nan
         constants = self.space.code, lens.unit, lens.grow, lens.filters
-        search = Search(self._tree, self._points, queries, limits, regions, *constants)
-        return Searcher(_traverse, search)
+        return Search(self._tree, self.points, queries, limits, _NO_REGIONS, *constants)
 
     def _search(self, queries: Points, regions: np.ndarray, limit: Any, make: Reduction) -> Any:
         """Walk the tree, or measure all pairs by symmetry if a probe finds that little prunes."""
-        mirrors = queries is self._points and self._lens.screens
+        mirrors = queries is self.points and self._lens.screens
         if mirrors := mirrors and len(queries.rows) >= _FEWEST_MIRRORED:
             trial = self._searcher(queries, regions, limit)
             mirrors = trial.probe(make(trial, False)) > _WORTH_MIRRORING
@@ -165,7 +168,7 @@ class Index:
         enough: float,
     ) -> np.ndarray:
         tree, by_node = self._tree, np.empty(0)
-        ordered = np.empty(0) if weights is None else np.take(weights, self._points.rows)
+        ordered = np.empty(0) if weights is None else np.take(weights, self.points.rows)
         usual_weight = 1.0 if weights is None else weights.mean()
         if self._lens.is_whole and not enough <= 2 * tree.leaf_rows * usual_weight:
             by_node = tree.fold(np.ones(tree.n_rows) if weights is None else ordered, np.add, 0)
@@ -175,33 +178,51 @@ class Index:
         )
         return _by_row(state.totals, points)
 
-    def _closest(
-        self, results: tuple[np.ndarray, ...], unsure: np.ndarray, skip_own: bool, settles: bool
-    ) -> Reduction:
+    def closest(
+        self,
+        results: tuple[np.ndarray, ...],
+        unsure: np.ndarray,
+        *,
+        skip_own: bool,
+        settles: bool = False,
+    ) -> Callable[[int], Closest]:
+        """Makes a reduction with room for so many queries: a power of two, or all."""
         size = k = results[0].shape[1]
         if self._lens.screens and not settles:
             size += 6 + int(k * min(1 / 16 + self.space.rows.shape[1] / 8192, 1))
         if size > self._tree.n_rows - skip_own:
             size, settles = k, True
-        terms = size, self._least_copies, skip_own, settles, self._lens.rounding, unsure, *results
-
-        def make(searcher: Searcher, all_at_once: bool) -> Callable[[], Closest]:
-            if all_at_once:
-                return _constant(Closest(*empty_shortlists(len(unsure), size), -1, *terms))
-            width = searcher.width
-            return per_thread(lambda: Closest(*empty_shortlists(width, size), width - 1, *terms))
-
-        return make
+        terms: tuple[Any, ...] = (
+            size,
+            self._least_copies,
+            skip_own,
+            settles,
+            self._lens.rounding,
+            unsure,
+            *results,
+        )
+        return lambda n_slots: Closest(
+            *empty_shortlists(n_slots, size), (1 << (n_slots - 1).bit_length()) - 1, *terms
+        )
 
     @cached_property
     def _least_copies(self) -> np.ndarray:
         copies = np.empty(self._tree.n_rows, np.int32)
-        count_copies(self._points, copies)
+        count_copies(self.points, copies)
         return self._tree.fold(copies, np.minimum, 2**31 - 1)
 
 
 def _constant(value: Any) -> Callable[[], Any]:
     return lambda: value
+
+
+def _in_slots(closest: Callable[[int], Closest]) -> Reduction:
+    def make(searcher: Searcher, all_at_once: bool) -> Callable[[], Closest]:
+        if all_at_once:
+            return _constant(closest(len(searcher.search.queries.rows)))
+        return per_thread(lambda: closest(searcher.width))
+
+    return make
 
 
 def _by_row(values: np.ndarray, queries: Points) -> np.ndarray:

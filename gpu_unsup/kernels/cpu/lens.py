@@ -13,10 +13,11 @@ import numpy as np
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup.kernels.axes import leading_axes
-from gpu_unsup.kernels.cpu.compiling import frozen, weights_argument
+from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
 from gpu_unsup.kernels.cpu.panels import lanes_for
 from gpu_unsup.kernels.cpu.pool import for_each
 from gpu_unsup.kernels.cpu.tiling import TILE
+from gpu_unsup.kernels.cpu.vectors import item, put
 from gpu_unsup.kernels.space import Space
 
 BOX_AXES = 16
@@ -24,7 +25,7 @@ _WIDEST_EXACT = 8  # Up to here, screening would save less than it costs.
 _SCALED_EXPONENT = 40
 _FARTHEST = 2.0**120  # A query with a larger squared norm could overflow float32.
 _FLOOR = 2.0**-100  # Above what underflow can lose.
-_BLOCK_VALUES = 2**16
+_BLOCK_VALUES = 2**18
 
 
 class Source(NamedTuple):
@@ -47,6 +48,35 @@ class Points(NamedTuple):
     sketch_terms: np.ndarray
     box_slacks: np.ndarray  # Added to a query's limit when it meets a box
     slacks: np.ndarray  # float64. Two points' sum is the most by which a tile falls short.
+
+    def taken(self, positions: np.ndarray) -> "Points":
+        def take(array: np.ndarray) -> np.ndarray:
+            if not len(array):
+                return array
+            out = _padded(len(positions), array.dtype, *array.shape[1:])
+            np.take(array, positions, axis=0, out=out[: len(positions)], mode="clip")
+            return out
+
+        return Points(self.source, self.rows[positions], *map(take, self[2:]))
+
+
+def _source_of(space: Space) -> Source:
+    X = space.rows.values
+    single, double = (frozen(X if X.dtype == kind else np.empty((0, 0), kind)) for kind in "fd")
+    return Source(single, double, weights_argument(space.scales))
+
+
+@kernel
+def _shift(
+    source: Source, rows: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray
+) -> None:
+    (single, double, scales), d = source, len(origin)
+    for position in range(len(rows)):
+        row = np.int64(item(rows, position))
+        row_scale = item(scales, row) if len(scales) else 1.0
+        for column in range(d):
+            x = item(single, row * d + column) if len(single) else item(double, row * d + column)
+            put(out, position * d + column, (x * row_scale - item(origin, column)) * scale)
 
 
 def _padded(n_rows: int, dtype: Any, *width: int) -> np.ndarray:
@@ -109,11 +139,12 @@ class Lens:
         if self._directions is None:
             points = space.rows.values if space.scales is None else space.block(0, n)
             return points if self.is_whole else points[:, self._columns]
-        sketches = np.empty((n, self._directions.shape[1]), self.dtype)
+        directions = self._directions
+        sketches = np.empty((n, directions.shape[1]), self.dtype)
 
         def project(start: int, stop: int) -> None:
-            shifted = self._shifted(space, slice(start, stop))[0]
-            np.matmul(shifted, self._directions, out=sketches[start:stop])
+            shifted = self._shifted(space, np.arange(start, stop, dtype=np.int32))[0]
+            np.matmul(shifted, directions, out=sketches[start:stop])
 
         with single_threaded_blas():
             for_each(project, row_blocks(n, max(64, _BLOCK_VALUES // d)))
@@ -122,13 +153,10 @@ class Lens:
     def points(self, space: Space, rows: np.ndarray, sketches: np.ndarray) -> Points:
         """The given rows, whose `sketches` are in the same order."""
         X, n, dtype = space.rows.values, len(rows), self.dtype
-        single, double = (
-            frozen(X if X.dtype == kind else np.empty((0, 0), kind)) for kind in ("f4", "f8")
-        )
         padded = _padded(n, dtype, sketches.shape[1])
         padded[:n] = sketches
         points = Points(
-            Source(single, double, weights_argument(space.scales)),
+            _source_of(space),
             rows,
             padded if self.is_whole else _padded(n, dtype, X.shape[1]),
             padded,
@@ -142,24 +170,15 @@ class Lens:
             for_each(lambda *span: self._fill(space, points, slice(*span)), spans)
         return points
 
-    def _shifted(self, space: Space, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _shifted(self, space: Space, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points about the origin, and half their squared norms; for far ones, 0 and infinity."""
-        values = space.rows.values[rows]
-        if space.scales is not None:
-            values = values * space.scales[rows, None]
-        is_exact = self.screens and np.array_equal(self._origin, self._origin_as(values.dtype))
-        with np.errstate(over="ignore", invalid="ignore"):
-            shifted = values - (self._origin_as(values.dtype) if is_exact else self._origin)
-            shifted *= self._scale
-            shifted = shifted.astype(self.dtype, copy=False)
+        shifted = np.empty((len(rows), len(self._origin)), self.dtype)
+        _shift(_source_of(space), rows, self._origin, self._scale, shifted)
+        with np.errstate(over="ignore"):
             norms = np.einsum("ij,ij->i", shifted, shifted).astype(np.float64)
         if self.screens and (far := ~(norms < _FARTHEST)).any():
             shifted[far], norms[far] = 0, np.inf
         return shifted, norms / 2
-
-    def _origin_as(self, dtype: Any) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return self._origin.astype(dtype)
 
     def _fill(self, space: Space, points: Points, span: slice) -> None:
         rows = points.rows[span]

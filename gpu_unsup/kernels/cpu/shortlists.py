@@ -32,7 +32,7 @@ def insert(
     place, span, end = at, size, at + size
     while span > _STEP:
         half = span // 2
-        place += half & -np.int64(item(values, place + half - 1) < value)
+        place += half & -int(item(values, place + half - 1) < value)
         span -= half
     place += count_lanes(load(values, place, rows) < value)
     while place < end and item(values, place) == value and item(rows, place) < row:

@@ -66,8 +66,11 @@ class Closest(NamedTuple):
             at, own = (query & self.slot_mask) * room, np.int64(item(queries.rows, query))
             if has_bounds:
                 least_dropped = item(values, at + size - 1)
-                settle_rows(queries.source, own, search.points.source, rows, at, at + size, values)
-                restore_order(values, rows, at, size)
+                length = item(self.lengths, query & self.slot_mask)
+                settle_rows(
+                    queries.source, own, search.points.source, rows, at, at + length, values
+                )
+                restore_order(values, rows, at, length)
                 # The most that the upper bound of a row no farther than the k-th can be.
                 reach = item(values, at + k - 1) * (1 + 5 * self.rounding)
                 self.unsure[query] = not least_dropped > reach + 4 * item(queries.slacks, query)

@@ -155,7 +155,7 @@ def _measure(search: Search, panel: np.ndarray, first: int, point: int) -> Any:
 
 
 @helper
-def _scan_leaf(
+def scan_leaf(
     search: Search,
     state: Any,
     scratch: Scratch,
@@ -243,7 +243,7 @@ def _walk(search: Search, state: Any, scratch: Scratch, route: Route, start: int
                 staying |= 1 << panel
             else:
                 last = min(first_point + span, until)
-                work += _scan_leaf(
+                work += scan_leaf(
                     search, state, scratch, route.is_mirrored, node, first_point, last,
                     panel, first, inside, limits,
                 )  # fmt: skip

@@ -1,0 +1,154 @@
+"""An approximate neighbour graph of known recall.
+
+k-means cuts the rows into cells, and each row searches the cells of its nearest centres. Exact
+neighbours of a sample say how many cells that must be, and afterwards measure the result.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup._algorithms.kmeans.lloyd import lloyd
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.blocks import blocks_within_budget
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.axes import leading_axes
+from gpu_unsup.kernels.blocked import blocks_for, each_block
+from gpu_unsup.kernels.cells import nearest_in_cells
+from gpu_unsup.kernels.index import MOST_NEIGHBORS, Index, build_index
+from gpu_unsup.kernels.placing import within_range
+from gpu_unsup.kernels.rows import Rows, largest_magnitude
+from gpu_unsup.kernels.space import Space
+from gpu_unsup.kernels.take import rows_as_centers, take_rows
+
+_SAMPLE_ROWS = 400
+_PARTITION_AXES = 128  # Wider rows are partitioned along their leading axes.
+_TRAINING_ROWS_PER_CELL = 40
+_ITERATIONS = 6
+_MOST_PROBES = 256
+_FEWEST_PROBES = 4  # Only for the first guess at the work
+
+# Work is in columns of pairs, for one row.
+_WORK_PER_NEIGHBOR = 5000  # Keeping and settling it, in either search
+_LEAST_SAVING = 1.5
+
+
+class Graph(NamedTuple):
+    distances: Array  # float64 (n, k), ascending in each row
+    indices: Array  # int64 (n, k)
+    recall: float  # The share of the sample's neighbours that were found; 1 after an exact search
+
+
+def approximate_neighbors(
+    index: Index, k: int, random_state: np.random.RandomState, *, recall: float = 0.95
+) -> Graph:
+    """k other rows for each of the index's, of which at least `recall` are the nearest."""
+    space, (n, d) = index.space, index.space.rows.shape
+    n_cells = max(1, min(round(2 * math.sqrt(n)), n // (2 * k)))
+    exact_work = index.share_searched(k) * n * d + _WORK_PER_NEIGHBOR * k
+
+    def repays(pairs: float) -> bool:
+        preparing = (3 * n_cells + d) * min(d, _PARTITION_AXES) + _SAMPLE_ROWS * exact_work / n
+        return _LEAST_SAVING * (pairs * d + _WORK_PER_NEIGHBOR * k + preparing) < exact_work
+
+    if k < MOST_NEIGHBORS and repays(_FEWEST_PROBES * n / n_cells):
+        partition = _Partition(space, n_cells, random_state)
+        sample = _Sample(index, k, random_state)
+        recalls, pairs = partition.forecast(sample)
+        for p in np.flatnonzero(recalls >= recall)[:: max(1, len(recalls) // 16)] + 1:
+            if not repays(pairs[p - 1]):
+                break
+            found = nearest_in_cells(index, partition.probes(int(p)), n_cells, k)
+            distances, indices = _completed(index, *found)
+            if (measured := sample.recall_of(distances)) >= recall:
+                return Graph(distances, indices, measured)
+    return Graph(*index.nearest(space, k, skip_own=True), 1.0)
+
+
+class _Sample:
+    """Random rows, and on the host their exact neighbours."""
+
+    def __init__(self, index: Index, k: int, random_state: np.random.RandomState) -> None:
+        self._device, n = index.space.rows.device, index.space.rows.shape[0]
+        self.rows = self._device.put(
+            np.unique(random_state.randint(n, size=_SAMPLE_ROWS, dtype=np.int64))
+        )
+        self.distances, self.neighbors = map(self._device.read, _exact(index, self.rows, k))
+
+    def recall_of(self, distances: Array) -> float:
+        """A row that ties with the k-th neighbour is as good as it."""
+        found = self._device.read(self._device.xp.take(distances, self.rows, axis=0))
+        return float(np.mean(found <= self.distances[:, -1:]))
+
+
+class _Partition:
+    def __init__(self, space: Space, n_cells: int, random_state: np.random.RandomState) -> None:
+        self._rows = rows = _outline(space)
+        self._n_cells, device, n = n_cells, rows.device, rows.shape[0]
+        chosen = random_state.permutation(n)[: _TRAINING_ROWS_PER_CELL * n_cells].astype(np.int64)
+        start = rows_as_centers(rows, device.put(chosen[:n_cells]))
+        training = take_rows(rows, device.put(chosen))
+        fit = lloyd(training, start, max_iter=_ITERATIONS, tol=0, dtype_name="float64")
+        self._shares = np.bincount(device.read(fit.labels), minlength=n_cells) / len(chosen)
+        self._centers = build_index(Space(Rows(fit.centers, device, rows.magnitude), "sqeuclidean"))
+
+    def forecast(self, sample: _Sample) -> tuple[np.ndarray, np.ndarray]:
+        """For 1, 2, ... probes: a recall that is two standard errors safe, and pairs per row."""
+        device, most = self._rows.device, min(self._n_cells, _MOST_PROBES)
+        probed = device.read(self._nearest_cells(sample.rows, most))
+        homes = device.read(self._nearest_cells(device.put(sample.neighbors.ravel()), 1))
+        holdings = np.zeros((len(probed), self._n_cells))
+        np.add.at(holdings, (np.arange(len(probed))[:, None], homes.reshape(len(probed), -1)), 1)
+        recalls = np.take_along_axis(holdings, probed, 1).cumsum(1) / sample.neighbors.shape[1]
+        safe = recalls.mean(0) - 2 * recalls.std(0) / math.sqrt(len(probed))
+        return safe, self._shares[probed].cumsum(1).mean(0) * self._rows.shape[0]
+
+    def probes(self, count: int) -> Array:
+        device, xp, (n, d) = self._rows.device, self._rows.device.xp, self._rows.shape
+        probes = device.empty((n, count), xp.int32)
+        for start, stop in blocks_within_budget(n, 24 * count + 16 * d, 2**27):
+            rows = xp.arange(start, stop, dtype=xp.int64, device=device.handle)
+            probes[start:stop, :] = xp.astype(self._nearest_cells(rows, count), xp.int32)
+        return probes
+
+    def _nearest_cells(self, rows: Array, count: int) -> Array:
+        return self._centers.nearest(Space(take_rows(self._rows, rows), "sqeuclidean"), count)[1]
+
+
+def _outline(space: Space) -> Rows:
+    """The points, or if they are wide, their coordinates on the leading axes."""
+    (n, d), device, xp = space.rows.shape, space.rows.device, space.rows.device.xp
+    if d <= 2 * _PARTITION_AXES:
+        return space.points()
+    with single_threaded_blas():
+        origin, directions = leading_axes(space, _PARTITION_AXES)
+    dtype = space.rows.dtype
+    values, directions = device.empty((n, _PARTITION_AXES), dtype), xp.astype(directions, dtype)
+
+    def project(start: int, stop: int) -> None:
+        values[start:stop, :] = xp.astype(space.block(start, stop) - origin, dtype) @ directions
+
+    each_block(device, project, blocks_for(device, n, 8 * d, least_rows=128))
+    return within_range(Rows(values, device, largest_magnitude(values, device)))
+
+
+def _exact(index: Index, rows: Array, k: int) -> tuple[Array, Array]:
+    """The k nearest other rows of some of the index's own."""
+    xp = index.space.rows.device.xp
+    distances, indices = index.nearest(index.space.take(rows), k + 1)
+    is_past_own = (
+        xp.cumulative_sum(xp.astype(indices[:, :k] == rows[:, None], xp.int64), axis=1) > 0
+    )
+    distances, indices = (xp.where(is_past_own, a[:, 1:], a[:, :k]) for a in (distances, indices))
+    return distances, indices
+
+
+def _completed(index: Index, distances: Array, indices: Array) -> tuple[Array, Array]:
+    """Search exactly for the rows whose cells held too few others."""
+    xp, k = index.space.rows.device.xp, distances.shape[1]
+    is_short = xp.isinf(distances[:, -1])
+    (short,) = xp.nonzero(is_short)  # Host read.
+    if short.shape[0]:
+        distances[is_short], indices[is_short] = _exact(index, xp.astype(short, xp.int64), k)
+    return distances, indices
