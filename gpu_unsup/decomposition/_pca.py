@@ -13,6 +13,7 @@ from gpu_unsup._algorithms.pca.stream import Stream, axes_of, extended, square_r
 from gpu_unsup._algorithms.scaling import ColumnMoments
 from gpu_unsup._core import cuda
 from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import CPU, Device, move
 from gpu_unsup._core.intake import Table, to_host
 from gpu_unsup._core.matrix import Csr
@@ -21,7 +22,8 @@ from gpu_unsup.decomposition._pca_model import FittedPCA
 from gpu_unsup.kernels.rows import Rows
 
 _SHARE = allow.Allowed(
-    "a number between 0 and 1", lambda value: isinstance(value, numbers.Real) and 0 < value < 1
+    "a number between 0 and 1",
+    lambda value: isinstance(value, numbers.Real) and 0 < float(value) < 1,
 )
 _DEFERRED = (
     *("components_", "n_components_", "singular_values_", "noise_variance_", "mean_"),
@@ -75,6 +77,7 @@ class PCA(FittedPCA):
     ([[0.832, 0.555]], [0.933])
     """
 
+    _pending: tuple[Request, Recipient | None] | None  # What `partial_fit` put off, and for whom.
     _rules: ClassVar[allow.Rules] = {
         "n_components": (allow.integer(0), _SHARE, allow.one_of("mle"), allow.NONE),
         "copy": (allow.BOOLEAN,),
@@ -138,7 +141,7 @@ class PCA(FittedPCA):
                 wanted = min(n, wanted if isinstance(wanted, int) else d)
             stream = extended(stream, rows)
             for name in _DEFERRED:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             self._stream, self._pending = (
                 stream,
                 (self._request(wanted, stream.is_single), table.recipient),
@@ -152,7 +155,7 @@ class PCA(FittedPCA):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         (request, recipient), stream = pending, self._stream
         device = cuda.gpu_holding(stream.pieces[0]) or CPU
-        with device.active():
+        with device.active(), single_threaded_blas():
             axes = axes_of(stream, device, request)
         self._store(axes, stream.moments, request, recipient or NUMPY)
         return vars(self)[name]
@@ -190,7 +193,7 @@ class PCA(FittedPCA):
             raise ValueError("X has only 1 sample, and so no variance. PCA needs at least 2 rows.")
         axes = principal_axes(rows, moments.mean, moments, request)
         self._store(axes, moments, request, table.recipient)
-        self._stream = Stream(moments, (), request.is_single)
+        self._stream, self._pending = Stream(moments, (), request.is_single), None
         self.n_samples_, self.device_ = table.shape[0], rows.device.name
 
     def _stream_on(self, device: Device) -> Stream:
@@ -235,7 +238,7 @@ class PCA(FittedPCA):
             setattr(self, name, recipient.deliver(rounded, CPU))
         self.noise_variance_ = float(axes.rest / max(n - 1, 1) / max(min(n, d) - k, 1))
         self._unrounded = {"mean_": moments.mean, "explained_variance_": variances}
-        self.n_components_, self._pending = k, None
+        self.n_components_ = k
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

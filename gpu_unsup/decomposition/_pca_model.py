@@ -1,6 +1,7 @@
 """Everything that follows a PCA fit. It goes by the fitted attributes, which users may edit."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,11 @@ class FittedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         with single_threaded_blas():
             return self._like_components(self._gaussian().precision())
 
-    def _placed(self, table: Table, work: int) -> AbstractContextManager[Rows]:
-        return placed_unchecked(table, self.device, operations_per_value=work, family="columns")
+    @contextmanager
+    def _placed(self, table: Table, work: int) -> Iterator[Rows]:
+        placing = placed_unchecked(table, self.device, operations_per_value=work, family="columns")
+        with placing as rows, single_threaded_blas():
+            yield rows
 
     def _read(self, name: str) -> np.ndarray:
         """An attribute as host float64: as it was before rounding, if it is still that."""

@@ -10,7 +10,6 @@ from gpu_unsup._algorithms.pca.centred import Centred, centred
 from gpu_unsup._algorithms.pca.likelihood import most_likely_rank
 from gpu_unsup._algorithms.pca.spectrum import Spectrum, Target, find_spectrum
 from gpu_unsup._algorithms.scaling import ColumnMoments, column_moments
-from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.placing import measured, refuse_non_finite, within_range
 from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows
@@ -48,7 +47,6 @@ def checked_moments(rows: Rows) -> ColumnMoments:
     return moments
 
 
-@single_threaded_blas()
 def principal_axes(rows: Rows, mean: np.ndarray, moments: ColumnMoments, request: Request) -> Axes:
     """The axes of `rows` - `mean`, whose cross product is that of centred data with `moments`."""
     (n_rows, d), n, wanted = rows.shape, int(moments.weight[0]), request.wanted

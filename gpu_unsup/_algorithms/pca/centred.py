@@ -1,7 +1,8 @@
 """Products with rows less their mean, which are never stored as a whole."""
 
+import operator
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from gpu_unsup.kernels.rows import Rows
 # Costs are in the multiply-adds that a large float32 product does in the same time.
 _COST_TO_CENTRE = 60
 _COST_PER_STORED_VALUE = 10
-_ROWS_PER_CROSS = 2048  # Enough to repay adding a block's result to the total.
+_ROWS_PER_CROSS = 4096  # Enough to repay adding a block's result to the total.
 _LEAST_ROWS = 128
 _IDENTITY_COLUMNS = 16
 
@@ -42,21 +43,25 @@ class Centred:
 
     def block(self, start: int, stop: int, dtype: Any) -> Array:
         """Those rows of A, new and dense."""
+        return self._tile(start, stop, 0, self.width, dtype)
+
+    def _tile(self, top: int, bottom: int, left: int, right: int, dtype: Any) -> Array:
         if self.turned:
-            out = self.device.empty((self.width, stop - start), dtype)
-            self._rescaler.fill(out, 0, start)
-            return out.T
-        out = self.device.empty((stop - start, self.width), dtype)
-        self._rescaler.fill(out, start, 0)
-        return out
+            top, bottom, left, right = left, right, top, bottom
+        out = self.device.empty((bottom - top, right - left), dtype)
+        self._rescaler.fill(out, top, left)
+        return out.T if self.turned else out
 
     def times(self, columns: Array, dtype: Any) -> Array:
         """A @ columns, in `dtype`."""
         out = self.device.empty((self.length, columns.shape[1]), dtype)
         columns = self.device.adopt(self.xp.astype(columns, dtype, copy=False))
+        # Enough rows of a very wide matrix would not fit in the cache.
+        spans = blocks_for(self.device, self.width, 8 * _LEAST_ROWS)
 
         def multiply(start: int, stop: int) -> None:
-            out[start:stop, :] = self.block(start, stop, dtype) @ columns
+            parts = (self._tile(start, stop, a, b, dtype) @ columns[a:b, :] for a, b in spans)
+            out[start:stop, :] = reduce(operator.iadd, parts)
 
         each_block(self.device, multiply, self.blocks())
         return out
@@ -68,7 +73,7 @@ class Centred:
             block = self.block(start, stop, dtype)
             return cross_product(self.device, block if basis is None else block @ basis)
 
-        return sum_blocks(self.device, term, self.blocks(_ROWS_PER_CROSS))
+        return sum_blocks(self.device, term, self.blocks(min(4 * self.width, _ROWS_PER_CROSS)))
 
     def cross_times(self, columns: Array, dtype: Any) -> Array:
         """A.T @ A @ columns as float64, in one pass over the rows."""

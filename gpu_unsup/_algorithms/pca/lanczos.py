@@ -14,7 +14,7 @@ from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.blocked import blocks_for, each_block, sum_blocks
 
 _SPARE_BLOCKS = 8
-_COST_OF_EIGH = 16  # Times the size cubed, in multiply-adds of a large product.
+COST_OF_EIGH = 16  # Times the size cubed, in multiply-adds of a large product.
 _COST_PER_BASIS_VALUE = 150
 
 
@@ -80,7 +80,7 @@ def _search(problem: Problem, k: int, width: int, budget: float, known: Pairs | 
 
         spent += width * problem.cost_per_column + _COST_PER_BASIS_VALUE * basis.size * problem.size
         is_full = size + width > most
-        if not is_full and (size < k or spent - checked_at < 4 * _COST_OF_EIGH * size**3):
+        if not is_full and (size < k or spent - checked_at < 4 * COST_OF_EIGH * size**3):
             continue
         values, rotation = np.linalg.eigh(projected[:size, :size])
         values, rotation, checked_at = values[::-1], rotation[:, ::-1].T, spent

@@ -63,7 +63,8 @@ def log_densities(rows: Rows, model: Gaussian) -> Array:
             distances += xp.vecdot(block, block) * float(elsewhere)
         out[start:stop] = height - distances / 2
 
-    each_block(device, evaluate, matrix.blocks())
+    with np.errstate(invalid="ignore"):
+        each_block(device, evaluate, matrix.blocks())
     matrix.check_values()
     return out
 

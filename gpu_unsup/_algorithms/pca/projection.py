@@ -3,13 +3,11 @@
 import numpy as np
 
 from gpu_unsup._algorithms.pca.centred import centred
-from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.rows import Rows
 
 
-@single_threaded_blas()
 def project(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
     """`(rows - mean) @ directions.T` in the dtype of the rows, which are unchecked."""
     matrix = centred(rows, mean)

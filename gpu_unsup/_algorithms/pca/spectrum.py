@@ -12,20 +12,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_unsup._algorithms.pca.centred import Centred
-from gpu_unsup._algorithms.pca.lanczos import OutOfBudget, Pairs, Problem, leading_pairs
+from gpu_unsup._algorithms.pca.lanczos import (
+    COST_OF_EIGH,
+    OutOfBudget,
+    Pairs,
+    Problem,
+    leading_pairs,
+)
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.errors import DeviceError
-from gpu_unsup.kernels.blocked import blocks_for, each_block
+from gpu_unsup.kernels.blocked import blocks_for, each_block, sum_blocks
 
 # The least share of the largest eigenvalue that is resolved: by float32 products, and by float64
 # products to the digits that float32 data and float64 data deserve.
 _RESOLVED_IN_SINGLE, _RESOLVED_FOR_SINGLE, _RESOLVED_IN_DOUBLE = 1e-3, 1e-11, 1e-8
 _NULL = 1e-29  # Below this share, a singular value is float64's rounding.
 _SINGLE_TOL, _DOUBLE_TOL = 1e-5, 1e-10
-_LEAST_COST_FOR_SINGLE, _LEAST_WIDTH_FOR_SINGLE = 1e8, 32
+_LEAST_COST_FOR_SINGLE, _LEAST_WIDTH_FOR_SINGLE = 1e8, 16
 _LEAST_ITERATED_SIZE = 384
-_COST_OF_EIGH = 16
 _MOST_COLUMNS = 30_000  # That an iteration with no alternative may apply its operator to.
 
 
@@ -35,7 +40,7 @@ class Target(NamedTuple):
     total: float  # The sum of all eigenvalues.
     rank: int  # At least the number that are not zero.
     diagonal: np.ndarray  # The columns' sums of squares, which have that total too.
-    count: int  # How many to find.
+    k: int  # How many to find.
     kept: Callable[[np.ndarray], int]  # From the values found, how many of them matter.
     is_single: bool  # Whether the data has only float32's digits.
     tol: float = 0.0
@@ -50,8 +55,8 @@ class Spectrum(NamedTuple):
 
 def find_spectrum(matrix: Centred, target: Target, *, may_iterate: bool) -> Spectrum:
     """By the direct route or by iteration, whichever the shape makes cheaper."""
-    k, size = target.count, matrix.width
-    direct_cost = matrix.cost_of_cross() + _COST_OF_EIGH * size**2 * min(size, 8 * k + 200)
+    k, size = target.k, matrix.width
+    direct_cost = matrix.cost_of_cross() + COST_OF_EIGH * size**2 * min(size, 8 * k + 200)
     fits = 32 * size**2 <= working_memory()
     width = 8 if matrix.rows.is_sparse else max(16, min(k // 2, 48))
     per_column = matrix.cost_of_cross_times(width) / width
@@ -71,7 +76,8 @@ def _finished(pairs: Pairs, target: Target, rest: float | None = None) -> Spectr
     values[target.rank :] = 0.0
     if rest is None:
         rest = target.total - values.sum()
-    return Spectrum(values, pairs.vectors, max(rest, 0.0) if len(values) < target.rank else 0.0)
+    has_rest = len(values) < target.rank and rest > _NULL * values[0]
+    return Spectrum(values, pairs.vectors, rest if has_rest else 0.0)
 
 
 def _smallest_that_matters(values: np.ndarray, target: Target) -> float:
@@ -84,7 +90,7 @@ def _single_might_do(matrix: Centred, target: Target) -> bool:
     if not target.is_single or matrix.width < _LEAST_WIDTH_FOR_SINGLE:
         return False
     # The columns' own spreads are a fair guess at the eigenvalues.
-    guess = np.sort(target.diagonal)[::-1][: target.count]
+    guess = np.sort(target.diagonal)[::-1][: target.k]
     is_even = _smallest_that_matters(guess, target) >= _RESOLVED_IN_SINGLE * guess[0]
     return is_even and matrix.cost_of_cross() > _LEAST_COST_FOR_SINGLE
 
@@ -92,13 +98,13 @@ def _single_might_do(matrix: Centred, target: Target) -> bool:
 def _direct(matrix: Centred, target: Target) -> Spectrum:
     device, xp = matrix.device, matrix.xp
     if _single_might_do(matrix, target):
-        pairs = _pairs_of(matrix.cross(xp.float32), target.count, _SINGLE_TOL / 10, device)
+        pairs = _pairs_of(matrix.cross(xp.float32), target.k, _SINGLE_TOL / 10, device)
         # Rounding errors are independent, so they add up more slowly than the columns do.
         scale = np.sqrt(pairs.values[0] * max(target.diagonal.max(), target.total / matrix.width))
         if _smallest_that_matters(pairs.values, target) >= _RESOLVED_IN_SINGLE * scale:
             return _finished(pairs, target)
     cross = matrix.cross(xp.float64)
-    pairs = _pairs_of(cross, target.count, _DOUBLE_TOL, device)
+    pairs = _pairs_of(cross, target.k, _DOUBLE_TOL, device)
     resolved = _RESOLVED_FOR_SINGLE if target.is_single else _RESOLVED_IN_DOUBLE
     if _smallest_that_matters(pairs.values, target) >= resolved * pairs.values[0]:
         return _finished(pairs, target)
@@ -111,7 +117,7 @@ def _from_square_root(matrix: Centred, basis: Array, target: Target) -> Spectrum
     nearly orthogonal columns, whose cross product loses nothing once each is scaled to length 1.
     Its square root is to A what the R of a QR factorisation is.
     """
-    device, k = matrix.device, target.count
+    device, k = matrix.device, target.k
     cross = device.read(matrix.cross(matrix.xp.float64, basis.T))
     lengths = np.sqrt(np.diagonal(cross))
     divisors = np.where(lengths > 0, lengths, 1.0)
@@ -124,7 +130,7 @@ def _from_square_root(matrix: Centred, basis: Array, target: Target) -> Spectrum
 
 
 def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spectrum:
-    xp, k = matrix.xp, target.count
+    xp, k = matrix.xp, target.k
 
     def problem(dtype: Any, tol: float) -> Problem:
         operator, cost = partial(matrix.cross_times, dtype=dtype), matrix.cost_of_cross_times(width)
@@ -148,7 +154,21 @@ def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spe
         known = Pairs(pairs.values[:n_known], pairs.vectors[:n_known, :])
         more = leading_pairs(precise, k - n_known, width, budget, known)
         pairs = Pairs(np.r_[known.values, more.values], xp.concat([known.vectors, more.vectors]))
+    is_rest_lost = (
+        k < target.rank and pairs.values.sum() > (1 - _RESOLVED_FOR_SINGLE) * target.total
+    )
+    if is_rest_lost and matrix.length * matrix.width * k < budget:
+        return _finished(pairs, target, _squares_outside(matrix, pairs.vectors))
     return _finished(pairs, target)
+
+
+def _squares_outside(matrix: Centred, vectors: Array) -> float:
+    def term(start: int, stop: int) -> Array:
+        block = matrix.block(start, stop, matrix.xp.float64)
+        block -= block @ vectors.T @ vectors
+        return matrix.xp.sum(block * block, keepdims=True)
+
+    return matrix.device.read(sum_blocks(matrix.device, term, matrix.blocks())).item()
 
 
 def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
@@ -167,7 +187,7 @@ def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
     if size >= max(_LEAST_ITERATED_SIZE, 10 * k):
         problem = Problem(operator, 4 * size**2, size, device, cross.dtype, tol)
         with suppress(OutOfBudget):
-            return leading_pairs(problem, k, 8, _COST_OF_EIGH * size**3)
+            return leading_pairs(problem, k, 8, COST_OF_EIGH * size**3)
     values, vectors = _eigh(cross, device)
     return Pairs(values[:k], vectors[:k, :])
 

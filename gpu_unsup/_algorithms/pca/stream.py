@@ -7,6 +7,7 @@ import numpy as np
 from gpu_unsup._algorithms.pca.axes import Axes, Request, checked_moments, principal_axes
 from gpu_unsup._algorithms.pca.centred import centred
 from gpu_unsup._algorithms.scaling import ColumnMoments
+from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.rows import Rows
 
@@ -33,7 +34,7 @@ def extended(stream: Stream | None, rows: Rows) -> Stream:
     """The stream with unchecked `rows` added. Its pieces must lie on their device."""
     device, (n, d) = rows.device, rows.shape
     moments, is_single = checked_moments(rows), rows.dtype == device.xp.float32
-    most_rows = max(_ROWS_PER_COLUMN * d, _LEAST_ROWS)
+    most_rows = _most_rows(n + (stream.n_rows if stream else 0), d)
     if n > most_rows:
         piece = device.put(
             square_root(principal_axes(rows, moments.mean, moments, Request(d, is_single)))
@@ -53,9 +54,24 @@ def extended(stream: Stream | None, rows: Rows) -> Stream:
     return stream._replace(pieces=(device.put(square_root(axes)),))
 
 
+def _most_rows(n: int, d: int) -> int:
+    """How many rows the pieces may have before they are reduced to d."""
+    affordable = working_memory() // (8 * d)
+    if min(n, d) > affordable:
+        raise ValueError(
+            f"To give the answer of one fit, partial_fit must hold {min(n, d):,} x {d:,} values, "
+            f"which is more than working_memory ({working_memory() / 2**20:,.0f} MiB). Use fit, "
+            "which needs no such matrix, or raise that setting with set_config."
+        )
+    return max(min(_ROWS_PER_COLUMN * d, affordable // 2), d + d // 4, _LEAST_ROWS)
+
+
 def axes_of(stream: Stream, device: Device, request: Request) -> Axes:
-    stacked = Rows(device.xp.concat(stream.pieces), device, np.inf)
-    return principal_axes(stacked, np.zeros(stacked.shape[1]), stream.moments, request)
+    xp, d = device.xp, len(stream.moments.mean)
+    # A stream that was begun from a few axes has fewer rows than may be asked for.
+    missing = min(stream.n_rows, d) - sum(piece.shape[0] for piece in stream.pieces)
+    stacked = xp.concat([*stream.pieces, device.full((max(missing, 0), d), 0.0, xp.float64)])
+    return principal_axes(Rows(stacked, device, np.inf), np.zeros(d), stream.moments, request)
 
 
 def square_root(axes: Axes) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The CPU's way with blocks."""
 
 from collections.abc import Callable
+from contextvars import copy_context
 
 import numpy as np
 
@@ -12,8 +13,9 @@ BLOCK_BYTES = 2**20
 
 
 def each_block(work: Callable[[int, int], None], blocks: list[tuple[int, int]]) -> None:
+    context = copy_context()  # It holds NumPy's `errstate`.
     with single_threaded_blas():
-        for_each(work, blocks)
+        for_each(lambda *block: context.copy().run(work, *block), blocks)
 
 
 def cross_product(block: np.ndarray, device: Device) -> np.ndarray:

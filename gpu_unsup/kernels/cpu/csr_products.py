@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -44,8 +45,7 @@ def _product(matrix: Csr, dense: np.ndarray) -> np.ndarray:
     # Shares of the stored values and not of the rows, which may differ greatly in length.
     shares = split_rows(n_values, _CYCLES_PER_VALUE * width / _LANES)
     edges = [*np.searchsorted(matrix.indptr, [start for start, _ in shares]).tolist(), n]
-    spans = list(zip(edges[:-1], edges[1:], strict=True))
-    for_each(lambda *span: _multiply(matrix, padded, *span, out), spans)
+    for_each(lambda *span: _multiply(matrix, padded, *span, out), list(pairwise(edges)))
     return out[:, :b]
 
 

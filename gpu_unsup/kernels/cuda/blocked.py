@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gpu_unsup._core.device import Array, Device
 
-BLOCK_BYTES = 2**28
+BLOCK_BYTES = 2**29
 _ROWS_PER_SUM = 4096
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from gpu_unsup._core.matrix import stored_values
 from gpu_unsup.kernels.columns import Affine, column_sums, rescaler
 from gpu_unsup.kernels.csr import csr_dense_rows
 from gpu_unsup.kernels.csr_products import csr_multiplier
-from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.rows import Rows, largest_magnitude
 from gpu_unsup.kernels.selfcheck import Results
 
 WIDTHS = {"float32": (21,), "float64": (3,), "csr float32": (21,), "csr float64": (7,)}
@@ -16,6 +17,8 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     device, (n, d) = rows.device, X.shape
     affine = Affine(*(device.put(row) for row in X[:3].astype(np.float64)))
     yield "column sums", column_sums(rows, affine.before)
+    magnitude = largest_magnitude(stored_values(rows.values), device)
+    yield "magnitudes", device.put(np.array([magnitude]))
     if rows.is_sparse:
         yield "products", csr_multiplier(rows.values, device)(device.put(X[:5].T))
         yield "dense rows", csr_dense_rows(rows.values, device.put(np.arange(5)), device)
