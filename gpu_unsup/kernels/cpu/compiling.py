@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -26,17 +27,21 @@ def _sources_digest(module: str) -> int:
     return zlib.crc32(source + repr(imported).encode())
 
 
-def kernel(function: Callable[..., Any], *, module: str | None = None) -> Callable[..., Any]:
-    """Compile on first use, for calls from Python that release the GIL.
-
-    `module` is one that imports all the code in the kernel, if the function's own does not.
-    """
-    digest = _sources_digest((module or function.__module__).rpartition(".")[2])
-    function.__qualname__ += f"_{digest:08x}"
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, for calls from Python that release the GIL."""
+    function.__qualname__ += f"_{_sources_digest(function.__module__.rpartition('.')[2]):08x}"
     try:
         return njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # Numba found nowhere to write its cache.
         return njit(function, nogil=True, **_OPTIONS)
+
+
+@cache
+def kernel_for(function: Callable[..., Any], state: type) -> Callable[..., Any]:
+    """`function` as a kernel for one type of state, whose module it does not import."""
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ += f"_{_sources_digest(state.__module__.rpartition('.')[2]):08x}"
+    return kernel(twin)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.components import MIXED, NO_MEMBERS, OUTSIDER, Joining, name_components
 from gpu_unsup.kernels.cpu.lens import BOX_AXES, Lens, Points, is_blurred
 from gpu_unsup.kernels.cpu.metric import report_in_place
@@ -16,12 +15,10 @@ from gpu_unsup.kernels.cpu.pool import per_thread
 from gpu_unsup.kernels.cpu.searching import Searcher
 from gpu_unsup.kernels.cpu.shortlists import empty_shortlists
 from gpu_unsup.kernels.cpu.top_k import Closest, count_copies
-from gpu_unsup.kernels.cpu.traversal import Search, tile_limit, traverse
+from gpu_unsup.kernels.cpu.traversal import Search, tile_limit
 from gpu_unsup.kernels.cpu.tree import home_leaves, order_in_space
 from gpu_unsup.kernels.cpu.within import NO_LABEL, Listing, LowestLabel, Weighing
 from gpu_unsup.kernels.space import Space
-
-_traverse = kernel(traverse, module=__name__)
 
 _PANELS_PER_LEAF = 3  # Whole panels and whole tiles
 _FEWEST_MIRRORED = 2048
@@ -130,7 +127,7 @@ class Index:
         return points, (homes >> self._tree.boxes.shape[2] + 1).astype(np.int32)
 
     def _searcher(self, queries: Points, regions: np.ndarray, limit: Any) -> Searcher:
-        return Searcher(_traverse, self.search_for(queries, limit)._replace(regions=regions))
+        return Searcher(self.search_for(queries, limit)._replace(regions=regions))
 
     def search_for(self, queries: Points, limit: Any) -> Search:
         """`limit` is a reduced distance, or one for each query."""

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, row_blocks
+from gpu_unsup.kernels.cpu.compiling import kernel_for
 from gpu_unsup.kernels.cpu.panels import lanes_for
 from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.tiling import TILE
-from gpu_unsup.kernels.cpu.traversal import Route, Search, new_scratch
+from gpu_unsup.kernels.cpu.traversal import Route, Search, new_scratch, traverse
 
 _MOST_PANELS = 8
 _BLOCK_COLUMNS = 4096  # A block's panels stay in the second-level cache.
@@ -19,10 +20,10 @@ _SECTION_CYCLES = 5e7
 
 
 class Searcher:
-    """Runs `traverse`, the compiled kernel. `state()` gives the calling thread its reduction."""
+    """In each walk, `state()` gives the calling thread its reduction."""
 
-    def __init__(self, traverse: Callable[..., int], search: Search) -> None:
-        self.search, self._traverse = search, traverse
+    def __init__(self, search: Search) -> None:
+        self.search = search
         tree, values = search.tree, search.points.values
         self._n_queries, self._d = len(search.queries.rows), values.shape[1]
         self._lanes = lanes_for(values.dtype)
@@ -98,6 +99,7 @@ class Searcher:
 
     def _run(self, state: Callable[[], Any], tasks: list[Any]) -> int:
         def run(*task: Any) -> int:
-            return self._traverse(self.search, state(), self._scratch(), *task)
+            own = state()
+            return kernel_for(traverse, type(own))(self.search, own, self._scratch(), *task)
 
         return int(np.sum(for_each(run, tasks))) * TILE * self._lanes // self._d

@@ -3,7 +3,7 @@
 A block of neighbouring queries, packed into panels, walks the tree nearer child first. A panel
 leaves a node when none of its queries can reach the node's box. At a leaf it meets the points tile
 by tile, and each pair within its query's limit goes to a *reduction*: a named tuple with a `take`
-method, and perhaps `narrow` and `finish`. Queries and points are known by their positions.
+method, and perhaps `begin`, `narrow` and `finish`. Queries and points are known by position.
 """
 
 from typing import Any, NamedTuple
@@ -94,6 +94,11 @@ def narrow(
 ) -> Vector:
     """The `limits` of the panel at `first`, with NaN for queries that need not enter `node`."""
     return limits
+
+
+@dispatched
+def begin(state: Any, search: Search, start: int, stop: int) -> None:
+    """Called before these queries walk, on every route."""
 
 
 @dispatched
@@ -276,6 +281,7 @@ def traverse(
         end = min((start // width + 1) * width, stop)
         while len(regions) and regions[end - 1] != regions[start]:
             end -= 1
+        begin(state, search, start, end)
         work += _walk(search, state, scratch, route, start, end)
         if route.finishes:
             finish(state, search, start, end)

@@ -1,0 +1,75 @@
+"""The bodies of `kernels/forest.py`."""
+
+import numpy as np
+
+from gpu_unsup.kernels.cpu.compiling import helper, kernel
+from gpu_unsup.kernels.cpu.vectors import item, put
+
+
+@helper
+def _root(parents: np.ndarray, member: int) -> int:
+    while item(parents, member) != member:
+        above = item(parents, item(parents, member))
+        put(parents, member, above)
+        member = above
+    return member
+
+
+@kernel
+def _follow(
+    reached: np.ndarray, parents: np.ndarray, kept: np.ndarray, numbers: np.ndarray
+) -> None:
+    count = 0
+    for component in range(len(reached)):
+        # Only its own link gives a component a parent, so it is still a root.
+        root = _root(parents, item(reached, component))
+        put(parents, component, root)
+        put(numbers, component, count)
+        kept[component] = root != component
+        count += root == component
+    for component in range(len(reached)):
+        put(numbers, component, item(numbers, _root(parents, item(parents, component))))
+
+
+def follow_links(reached: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kept, numbers = np.empty(len(reached), bool), np.empty(len(reached), np.int32)
+    _follow(np.array(reached), np.arange(len(reached), dtype=np.int32), kept, numbers)
+    return kept, numbers
+
+
+@kernel
+def _merge(
+    firsts: np.ndarray,
+    seconds: np.ndarray,
+    parents: np.ndarray,
+    clusters: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`clusters` has each root's cluster number and size."""
+    for merge in range(len(firsts)):
+        one, other = _root(parents, item(firsts, merge)), _root(parents, item(seconds, merge))
+        if clusters[one, 1] < clusters[other, 1]:
+            one, other = other, one
+        put(parents, other, one)
+        out[merge, 0] = min(clusters[one, 0], clusters[other, 0])
+        out[merge, 1] = max(clusters[one, 0], clusters[other, 0])
+        clusters[one, 0] = len(parents) + merge
+        clusters[one, 1] += clusters[other, 1]
+        out[merge, 3] = clusters[one, 1]
+
+
+def _stable_order(heights: np.ndarray) -> np.ndarray:
+    """NumPy's stable sort of floats is not vectorised, and takes four times as long as these."""
+    order = np.argsort(heights)
+    ascending = heights[order]
+    ranks = np.cumulative_sum(ascending[1:] != ascending[:-1], include_initial=True)
+    return np.sort(ranks[: len(order)] << 32 | order) & 0xFFFFFFFF
+
+
+def linkage_matrix(firsts: np.ndarray, seconds: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    n, order = len(heights) + 1, _stable_order(heights)
+    out, clusters = np.empty((n - 1, 4)), np.ones((n, 2), np.uint32)
+    out[:, 2], clusters[:, 0] = heights[order], np.arange(n)
+    pairs = (np.take(rows, order).astype(np.int32, copy=False) for rows in (firsts, seconds))
+    _merge(*pairs, np.arange(n, dtype=np.int32), clusters, out)
+    return out
