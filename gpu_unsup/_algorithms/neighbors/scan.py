@@ -45,7 +45,7 @@ class Search:
         device, xp = self.device, self.device.xp
         shape = ((queries or self.rows).shape[0], k)
         distances, indices = device.empty(shape, xp.float64), device.empty(shape, xp.int64)
-        for start, stop, block in self._blocks(queries):
+        for start, stop, block in self.blocks(queries):
             lists = _lists_within(block, _at_least_kth(block, k + skip_own, device), device)
             if skip_own:
                 owners = xp.arange(start, stop, dtype=xp.int64, device=device.handle)
@@ -59,7 +59,7 @@ class Search:
 
     def stream_within(self, queries: Rows | None, radius: float) -> Iterator[Lists]:
         """The same for consecutive blocks of queries, each within the memory budget."""
-        for _, _, block in self._blocks(queries):
+        for _, _, block in self.blocks(queries):
             yield _lists_within(block, radius, self.device)
 
     def lowest_within(self, queries: Rows | None, radius: float, labels: Array) -> Array:
@@ -73,7 +73,7 @@ class Search:
             found.append(xp.astype(xp.where(lowest < xp.inf, lowest, -1.0), xp.int32))
         return xp.concat(found)
 
-    def _blocks(self, queries: Rows | None) -> Iterator[tuple[int, int, Array]]:
+    def blocks(self, queries: Rows | None) -> Iterator[tuple[int, int, Array]]:
         # In float32, close calls would not go as they do in the index.
         rows = as_float64(self.rows) if self.metric.is_tuned else self.rows
         first, second = (rows, None) if queries is None else (queries, rows)
