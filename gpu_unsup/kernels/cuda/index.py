@@ -67,10 +67,8 @@ class Index:
         lowest = device.empty(tree.n, xp.int32)
         heights = [*range(0, tree.levels, LEVELS_PER_ROUND), tree.levels]
         for first, stop in pairwise([0, *(1 << height for height in heights)]):
-            known = parents, labels, tree.label_spans(labels)
-            traverse(
-                "search_components", tree, tree.points, limit, *known, visits=range(first, stop)
-            )
+            arguments = limit, parents, labels, tree.label_spans(labels)
+            traverse("search_components", tree, tree.points, *arguments, visits=range(first, stop))
             result = lowest if stop == 1 << tree.levels else None
             sets = parents, tree.points.rows, tree.n
             tree.launch("label_components", threads_for(tree.n), *sets, labels, result)

@@ -9,9 +9,13 @@ constexpr int STEPS = 3;
 
 constexpr int BOOKMARK_WORDS = 5;
 
-// Leaves each thread the registers for a tile.
+// The most that leave each thread the registers for a tile. Code for Blackwell needs a few more.
 template <typename T>
+#if __CUDA_ARCH__ >= 1000
+constexpr int RESIDENT_BLOCKS = 3;
+#else
 constexpr int RESIDENT_BLOCKS = sizeof(T) == 4 ? 4 : 3;
+#endif
 
 struct Node {
   int index, first_leaf, height;

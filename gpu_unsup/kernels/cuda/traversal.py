@@ -32,7 +32,7 @@ def traverse(
     Each query gets a result for each of `parts`, a power of two. The tree's own points may make
     only some `visits`: the first 2^h are to the leaves of their subtree of height h.
     """
-    launch, device, xp = tree.launch, tree.device, tree.device.xp
+    launch, device, xp = tree.launch, tree.launch.device, tree.device.xp
     m, visits = queries.rows.shape[0], visits or range(1 << tree.levels)
     blocks = launching.warps_for(ceil_div(m, LEAF) * parts)
     blocks = min(blocks, BLOCKS_PER_MULTIPROCESSOR * device.multiprocessors)

@@ -42,11 +42,9 @@ class Tree:
         self.metric, is_narrow = space.code, self.d <= BOX_WIDTH
         # Close calls on boxes need exact corners, which float32 cannot give a scaled row.
         self._applies_scales = is_narrow and space.scales is not None
-        xp = self.device.xp
-        self.launch = Launcher(
-            self.device, xp.float64 if self._applies_scales else space.rows.dtype
-        )
-        self.roundoff = float(xp.finfo(self.launch.dtype).eps) / 2
+        dtype = self.device.xp.float64 if self._applies_scales else space.rows.dtype
+        self.launch = Launcher(self.device, dtype)
+        self.roundoff = float(self.device.xp.finfo(dtype).eps) / 2
         self.levels = (ceil_div(self.n, LEAF) - 1).bit_length()
 
         on_columns = is_narrow or space.metric == "manhattan"
