@@ -203,10 +203,15 @@ class Index:
         )
 
     @cached_property
-    def _least_copies(self) -> np.ndarray:
+    def copies(self) -> np.ndarray:
+        """For each position, how many just before it hold equal rows of lower numbers."""
         copies = np.empty(self._tree.n_rows, np.int32)
         count_copies(self.points, copies)
-        return self._tree.fold(copies, np.minimum, 2**31 - 1)
+        return copies
+
+    @cached_property
+    def _least_copies(self) -> np.ndarray:
+        return self._tree.fold(self.copies, np.minimum, 2**31 - 1)
 
 
 def _constant(value: Any) -> Callable[[], Any]:

@@ -28,6 +28,7 @@ class _Outward(NamedTuple):
 
     components: np.ndarray  # int32, padded
     floors: np.ndarray
+    is_copy: np.ndarray  # Of the point before it, floor and all
     node_components: np.ndarray  # Of all the points under a node, or _NONE
     node_floors: np.ndarray  # The lowest, as a limit
     weights: np.ndarray  # Of the link to `targets`, or a lower bound if there is none
@@ -60,7 +61,10 @@ class _Outward(NamedTuple):
 
     def begin(self, search: Search, start: int, stop: int) -> None:
         for query in range(start, stop):
-            put(self.found, query, np.inf if item(self.targets, query) == _NONE else np.nan)
+            rests = item(self.targets, query) != _NONE
+            if self.is_copy[query]:  # Within one component, the first copy searches for all.
+                rests |= item(self.components, query) == item(self.components, query - 1)
+            put(self.found, query, np.nan if rests else np.inf)
             put(self.reaches, query, np.inf)
             _set_limit(self, search, query)
 
@@ -121,6 +125,7 @@ class Components:
         self._state = _Outward(
             components=components,
             floors=ordered,
+            is_copy=(index.copies > 0) & (ordered == np.roll(ordered, 1)),
             node_components=np.empty(0, np.int32),
             node_floors=(lowest * self._search.unit).astype(self._search.limits.dtype),
             weights=ordered.copy(),

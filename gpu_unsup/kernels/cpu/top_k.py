@@ -85,7 +85,6 @@ class Closest(NamedTuple):
 
 @kernel
 def count_copies(points: Points, out: np.ndarray) -> None:
-    """For each position, how many just before it hold equal rows of lower numbers."""
     (single, double, _), rows, values = points.source, points.rows, points.values
     out[0] = 0
     for at in range(1, len(rows)):
