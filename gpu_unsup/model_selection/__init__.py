@@ -1,1 +1,6 @@
 """Choosing the number of clusters."""
+
+from gpu_unsup.model_selection._choice import Choice, NoElbowWarning
+from gpu_unsup.model_selection._choose_k import choose_k
+
+__all__ = ["Choice", "NoElbowWarning", "choose_k"]
