@@ -16,7 +16,7 @@ from gpu_unsup._core.device import Array, Device
 # From float64 columns of shape (n, b), in any layout, to their float64 images.
 Operator: TypeAlias = Callable[[Array], Array]
 
-LEAST_BLOCKS, MOST_BLOCKS = 4, 10  # In the basis.
+_LEAST_BLOCKS, MOST_BLOCKS = 4, 10  # In the basis.
 _ROWS_PER_VECTOR = 6  # A larger basis costs more to solve than the passes that it saves.
 _EPS = float(np.finfo(np.float64).eps)
 _MOST_ORTHOGONALISATIONS = 5
@@ -41,14 +41,14 @@ def largest_eigenpairs(
 ) -> Eigenpairs:
     """The `k` algebraically largest eigenvalues, with their vectors.
 
-    `start` is float64 of shape (n, b) with k <= b <= n / `LEAST_BLOCKS`, and may be of any rank.
+    `start` is float64 of shape (n, b) with k <= b <= n / 4, and may be of any rank.
     Columns beyond `k` speed convergence. It stops when each residual |A x - value x| is at most
     `tol` * |value| + `noise`, the operator's own error on a unit vector. The host waits a few
     times a pass.
     """
     xp, (n, b) = device.xp, start.shape
     affordable = max(
-        LEAST_BLOCKS, min(n // (_ROWS_PER_VECTOR * b), working_memory() // (32 * n * b))
+        _LEAST_BLOCKS, min(n // (_ROWS_PER_VECTOR * b), working_memory() // (32 * n * b))
     )
     n_blocks = min(MOST_BLOCKS, affordable, max_passes)
     basis = device.empty((n_blocks * b, n), xp.float64)  # A vector to a row.

@@ -64,7 +64,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     random_state : int, RandomState or None, default=None
         Seeds the iteration's start, which matters only within `tol`. None is a fixed seed.
     copy_X : bool, default=True
-        If False, `X_fit_` may be `X` itself, which must then stay as it is.
+        If False, `X_fit_` may be `X` itself, which must then stay as it is. A precomputed kernel
+        is never copied, as the model does not depend on it after `fit`.
     n_jobs : int or None, default=None
         Has no effect.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
@@ -223,13 +224,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.eigenvectors_ = deliver(found.vectors)
         self._weights, self._offset = keep(found.weights), keep(found.offset)
         self._needs_float64, self.device_ = found.needs_float64, device.name
-        shares = not (self.copy_X or isinstance(table.values, Csr))
+        # A precomputed kernel is large, and never read again.
+        shares = (self._kernel is None or not self.copy_X) and not isinstance(table.values, Csr)
         hand_over = table.recipient.deliver if shares else table.recipient.deliver_matrix
         self.X_fit_ = hand_over(table.values, table.device)
 
         coordinates = found.vectors * xp.astype(
             device.put(np.sqrt(found.values)), found.vectors.dtype
         )
+        self._dual = None
         if self.fit_inverse_transform:
             # The regression is on the rounded coordinates, as those are what it will meet.
             rounded = xp.astype(coordinates, getattr(xp, table.dtype.name))
