@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +22,7 @@ from gpu_unsup.kernels.take import take_rows
 _FEWEST_ROWS = 1_500
 _MOST_COLUMNS = 8
 _PAIRS_PER_CANDIDATE = 16  # A scan measures so many in the time of one.
-_BYTES_PER_CANDIDATE = 96
+_BYTES_PER_CANDIDATE = 256
 _SAFETY = 1 + 1e-9  # Far more than rounding.
 
 
@@ -79,10 +80,9 @@ class MinkowskiSearch(Search):
         if running[-1] * _PAIRS_PER_CANDIDATE > len(running) * self.rows.shape[0]:
             yield from super().stream_within(queries, radius)
             return
-        blocks = running // (min(working_memory(), 2**27) / _BYTES_PER_CANDIDATE)
-        for start, stop in pairwise(
-            [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(blocks)]
-        ):
+        blocks = running // (min(working_memory(), 2**26) / _BYTES_PER_CANDIDATE)
+        starts = np.unique(blocks, return_index=True)[1].tolist()
+        for start, stop in pairwise([*starts, len(blocks)]):
             block = asking.between(start, stop)
             found = Lists(*self._index.list_within(space_of(block, "euclidean"), limit))
             lists = self._measured(block, found)
@@ -91,11 +91,9 @@ class MinkowskiSearch(Search):
     def _measured(self, queries: Rows, lists: Lists) -> Lists:
         xp, power = self.device.xp, self._power
         lines = line_of_each_entry(lists.offsets, self.device)
-        total = xp.zeros_like(lists.distances)
-        for column in range(queries.shape[1]):
-            ours = xp.astype(queries.values[:, column], xp.float64)
-            gaps = xp.abs(
-                xp.take(ours, lines) - xp.take(self.rows.values[:, column], lists.indices)
-            )
-            total = xp.maximum(total, gaps) if power == math.inf else total + gaps**power
-        return lists._replace(distances=total if power == math.inf else total ** (1 / power))
+        gaps = xp.astype(xp.take(queries.values, lines, axis=0), xp.float64, copy=False)
+        gaps -= xp.astype(xp.take(self.rows.values, lists.indices, axis=0), xp.float64, copy=False)
+        columns = (xp.abs(gaps[:, column]) for column in range(gaps.shape[1]))
+        if power == math.inf:
+            return lists._replace(distances=reduce(xp.maximum, columns))
+        return lists._replace(distances=reduce(xp.add, (c**power for c in columns)) ** (1 / power))
