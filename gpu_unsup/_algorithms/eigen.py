@@ -16,7 +16,7 @@ from gpu_unsup._core.device import Array, Device
 # From float64 columns of shape (n, b), in any layout, to their float64 images.
 Operator: TypeAlias = Callable[[Array], Array]
 
-_LEAST_BLOCKS, MOST_BLOCKS = 4, 10  # In the basis.
+_LEAST_BLOCKS, _MOST_BLOCKS = 4, 10  # In the basis.
 _ROWS_PER_VECTOR = 6  # A larger basis costs more to solve than the passes that it saves.
 _EPS = float(np.finfo(np.float64).eps)
 _MOST_ORTHOGONALISATIONS = 5
@@ -50,7 +50,7 @@ def largest_eigenpairs(
     affordable = max(
         _LEAST_BLOCKS, min(n // (_ROWS_PER_VECTOR * b), working_memory() // (32 * n * b))
     )
-    n_blocks = min(MOST_BLOCKS, affordable, max_passes)
+    n_blocks = min(_MOST_BLOCKS, affordable, max_passes)
     basis = device.empty((n_blocks * b, n), xp.float64)  # A vector to a row.
     projected = np.zeros((n_blocks * b, n_blocks * b))  # The operator in that basis: lower half.
     draws = device.put(np.random.default_rng(0).uniform(-1, 1, (b + 1) * n))

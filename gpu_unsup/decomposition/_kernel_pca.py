@@ -26,7 +26,7 @@ from gpu_unsup.kernels.rows import Rows
 
 _LINEAR = ("linear", "cosine")
 _USUAL_PASSES = 8  # Only for judging whether a GPU repays the copy.
-_DEFAULT_RESTARTS = 50
+_DEFAULT_MAX_ITER, _PASSES_PER_ITERATION = 50, 10
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -50,7 +50,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The ridge of the regression that learns `inverse_transform`.
     fit_inverse_transform : bool, default=False
     eigen_solver : "auto", "dense", "arpack" or "randomized", default="auto"
-        The method follows from the shape, and always converges on the largest eigenvalues. As in
+        The method follows from the shape, and always seeks the largest eigenvalues. As in
         scikit-learn, "dense" and "randomized" ignore `tol` and `max_iter`.
     tol : float, default=0
         The residual of each eigenvector, as a share of its eigenvalue. 0 means 1e-10, or 1e-5 for
@@ -260,10 +260,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _search(self, default_tol: float) -> Search:
         seed = check_random_state(self.random_state).randint(2**31) if self.random_state else 0
-        rng = np.random.default_rng(seed)
-        if self.eigen_solver in ("dense", "randomized"):
-            return Search(default_tol, _DEFAULT_RESTARTS, rng)
-        return Search(float(self.tol or default_tol), int(self.max_iter or _DEFAULT_RESTARTS), rng)
+        is_tunable = self.eigen_solver in ("auto", "arpack")
+        tol, max_iter = (self.tol, self.max_iter) if is_tunable else (0, None)
+        passes = int(max_iter or _DEFAULT_MAX_ITER) * _PASSES_PER_ITERATION
+        return Search(float(tol or default_tol), passes, np.random.default_rng(seed))
 
     def _placed(
         self, table: Table, option: str | None, work: float

@@ -225,9 +225,12 @@ def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
     assert_array_equal(fit(1), fit(3))
 
 
-def test_too_few_iterations_warn():
-    with pytest.warns(ConvergenceWarning, match="max_iter"):
-        KernelPCA(5, kernel="rbf", gamma=0.5, max_iter=1).fit(sample(ITERATED, 20))
+def test_a_flat_spectrum_goes_to_the_whole_matrix_or_else_warns():
+    grid, model = np.arange(float(ITERATED))[:, None], KernelPCA(3, kernel="rbf", max_iter=1)
+    expected = Reference(3, kernel="rbf", eigen_solver="dense").fit(grid).eigenvalues_
+    assert_allclose(model.fit(grid).eigenvalues_, expected, rtol=1e-12)
+    with config_context(working_memory=1), pytest.warns(ConvergenceWarning, match="max_iter"):
+        model.fit(grid)
 
 
 @pytest.mark.parametrize(

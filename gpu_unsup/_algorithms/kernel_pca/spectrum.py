@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.eigen import MOST_BLOCKS, largest_eigenpairs
+from gpu_unsup._algorithms.eigen import largest_eigenpairs
 from gpu_unsup._algorithms.kernel_pca import matrices
 from gpu_unsup._algorithms.kernel_pca.matrices import Kernel
 from gpu_unsup._core.blocks import round_up, working_memory
@@ -40,26 +40,27 @@ class Spectrum(NamedTuple):
 
 class Search(NamedTuple):
     tol: float
-    max_restarts: int
+    max_passes: int
     rng: np.random.Generator
 
 
 def leading_spectrum(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectrum:
-    n, xp = rows.shape[0], rows.device.xp
-    width = _block_width(k, rows)
-    is_quicker = n < _QUICK_ROWS_PER_VECTOR * width and matrices.fits_in_memory(n, copies=4)
-    if is_quicker or n < _LEAST_ROWS_PER_VECTOR * width:
+    n, width = rows.shape[0], _block_width(k, rows)
+    has_room = matrices.fits_in_memory(n, copies=4)
+    if n < width * (_QUICK_ROWS_PER_VECTOR if has_room else _LEAST_ROWS_PER_VECTOR):
         matrices.check_fits_in_memory(
             n, f"Finding {k:,} components", "Pass a small n_components, such as 10"
         )
         return _of_whole_matrix(kernel, rows, k)
+    if has_room:  # Iterate for about as long as the whole matrix would take.
+        search = search._replace(max_passes=min(search.max_passes, n // width))
     found = _by_iteration(kernel, rows, k, search)
-    may_widen = isinstance(kernel, Formula) and rows.dtype == xp.float32
+    may_widen = isinstance(kernel, Formula) and rows.dtype == rows.device.xp.float32
     if may_widen and (found is None or found.needs_float64):
         found = _by_iteration(kernel, rows.widened(), k, search)
     if found is None:
         raise matrices.not_finite()
-    return found
+    return _of_whole_matrix(kernel, rows, k) if has_room and not found.converged else found
 
 
 def _block_width(k: int, rows: Rows) -> int:
@@ -110,7 +111,7 @@ def _by_iteration(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectru
         device,
         tol=search.tol,
         noise=float(xp.finfo(rows.dtype).eps) * norm / math.sqrt(n),
-        max_passes=search.max_restarts * MOST_BLOCKS,
+        max_passes=search.max_passes,
     )
     return Spectrum(values, vectors, images[:, 0] / n, norm, converged)
 
