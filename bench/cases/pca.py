@@ -97,10 +97,15 @@ def scaler(name: str, dataset: Dataset) -> Case:
     return Case(name, dataset, contestants, _scaling_error, target=faster(2))
 
 
+def _pixels_as_rows(settings: Settings) -> np.ndarray:
+    """Fashion-MNIST transposed: 784 x 70,000."""
+    return np.ascontiguousarray(datasets.fashion(settings).T)
+
+
 CASES = [
     pca("pca_fashion", datasets.fashion, 50, faster(1), rounds=5),
     pca("pca_tall_narrow", datasets.flights, 3, faster(2), rounds=10),
-    pca("pca_wide", datasets.blobs(1_000, 30_000, 30, np.float32), 20, faster(2)),
+    pca("pca_wide", _pixels_as_rows, 50, faster(2)),
     pca("pca_tfidf", datasets.tfidf, 50, faster(2)),
     pca("pca_iris", datasets.iris, 2, faster(1), rounds=50),
     pca("pca_digits", datasets.digits, 10, faster(1), rounds=50),
