@@ -73,10 +73,13 @@ class Joining(NamedTuple):
         is_joined = load(self.parents, first, limits) == _root(self.parents, delegate)
         return select(is_joined, np.nan, limits)
 
+    def admit(self, first: int, point: int, reached: Vector) -> Vector:
+        parent = item(self.parents, point)
+        parents = load(self.parents, first, reached)
+        return reached & (parents != parent) & (splat(parent, parents) != OUTSIDER)
+
     def take(self, search: Search, query: int, point: int, value: float) -> None:
         parents = self.parents
-        if item(parents, point) == OUTSIDER:
-            return
         one, other = _root(parents, query), _root(parents, point)
         if one != other and is_within(search, query, point, value, self.limit):
             while one != other and not _link(parents, max(one, other), min(one, other)):

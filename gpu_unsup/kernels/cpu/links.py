@@ -43,11 +43,11 @@ class _Outward(NamedTuple):
         is_outside = load(self.components, first, limits) != item(self.node_components, node)
         return select(is_outside & (item(self.node_floors, node) <= limits), limits, np.nan)
 
+    def admit(self, first: int, point: int, reached: Vector) -> Vector:
+        return reached & (load(self.components, first, reached) != item(self.components, point))
+
     def take(self, search: Search, query: int, point: int, value: float) -> None:
-        component = item(self.components, query)
-        if item(self.components, point) == component:
-            return
-        weight, points = np.float64(value), search.points
+        component, weight, points = item(self.components, query), np.float64(value), search.points
         if is_screened(search.limits):
             own, row = item(points.rows, query), item(points.rows, point)
             weight = settle_pair(points.source, own, points.source, row)

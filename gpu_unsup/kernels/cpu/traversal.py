@@ -3,7 +3,7 @@
 A block of neighbouring queries, packed into panels, walks the tree nearer child first. A panel
 leaves a node when none of its queries can reach the node's box. At a leaf it meets the points tile
 by tile, and each pair within its query's limit goes to a *reduction*: a named tuple with a `take`
-method, and perhaps `begin`, `narrow` and `finish`. Queries and points are known by position.
+method, and perhaps the other steps below. Queries and points are known by position.
 """
 
 from typing import Any, NamedTuple
@@ -94,6 +94,12 @@ def narrow(
 ) -> Vector:
     """The `limits` of the panel at `first`, with NaN for queries that need not enter `node`."""
     return limits
+
+
+@dispatched
+def admit(state: Any, first: int, point: int, reached: Vector) -> Vector:
+    """Of the queries of the panel at `first` that have `reached` a point, those that want it."""
+    return reached
 
 
 @dispatched
@@ -195,7 +201,9 @@ def scan_leaf(
             continue
         for j in range(TILE):
             store(scratch.tile, j * lanes, tile[j])
-            count = append_lanes(hits, count, tile[j] <= limits, j * lanes)
+            count = append_lanes(
+                hits, count, admit(state, first, point + j, tile[j] <= limits), j * lanes
+            )
         for position in range(count):
             hit = item(hits, position)
             is_reversed = is_screened(search.limits) and hit >= TILE * lanes
