@@ -1,6 +1,6 @@
 """Distances that are reported to the user, and so come from direct differences."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import TUNED
@@ -36,10 +36,10 @@ def distances_to_all(rows: Rows, centers: Array, metric: str = "euclidean") -> A
 
 
 class CsrPairs(Protocol):
-    def block(self, start: int, stop: int) -> Array:
-        """The distances from those queries to every row, as float64 of shape (stop - start, n).
+    def block(self, start: int, stop: int, dtype: Any) -> Array:
+        """The distances from those queries to every row, as `dtype`, of shape (stop - start, n).
 
-        They are right to 1e-10 of themselves, so equal rows are at exactly 0.
+        Before rounding they are right to 1e-10 of themselves, so equal rows are at exactly 0.
         """
 
 

@@ -56,7 +56,7 @@ def test_small_float64_input_is_right_to_rounding(backend, metric, layout):
 
 
 @pytest.mark.usefixtures("as_if_large")
-@pytest.mark.parametrize(("n", "d", "k"), [(3, 1, 2), (150, 3, 300), (161, 20, 4), (129, 2100, 2)])
+@pytest.mark.parametrize(("n", "d", "k"), [(3, 1, 2), (150, 3, 300), (161, 20, 4), (40, 1030, 2)])
 def test_any_shape_and_number_of_clusters(backend, n, d, k):
     check(backend.option, sample(n, d, dtype=np.float32), uneven_labels(n, k))
 
@@ -87,10 +87,19 @@ def test_hard_rows(backend, kind, dtype):
 
 
 @pytest.mark.usefixtures("as_if_large")
-@pytest.mark.parametrize("scale", [1e-60, 1e60])
-def test_scales_beyond_float32(scale):
+@pytest.mark.parametrize("d", [1024, 6000])
+def test_long_sums_of_equal_terms(d):
+    labels = np.arange(90) % 3
+    column = 0.13 * labels + 0.1 * np.random.default_rng(0).integers(0, 2, 90)
+    check("cpu", np.tile(column[:, None], d).astype(np.float32), labels)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("scale", [1e-90, 1e90])
+def test_scales_beyond_float32(backend, scale):
     X, labels = blobs(170, 14)
-    check("cpu", X * scale, labels)
+    for metric in "euclidean", "sqeuclidean", "cosine":
+        check(backend.option, X * scale, labels, metric)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "sqeuclidean"])

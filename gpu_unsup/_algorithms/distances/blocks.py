@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 
+from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._algorithms.distances.host import HostDistances
 from gpu_unsup._algorithms.distances.tuned import TunedDistances
-from gpu_unsup._core.blocks import blocks_within_budget
-from gpu_unsup._core.device import CPU, Array
+from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.rows import Rows
-
-_OWN_BYTES_PER_PAIR = 24  # A float64 block, the one before it, and one temporary.
-_FEWEST_QUERIES = 128  # Fewer leave tiles half empty.
 
 
 def distance_blocks(
@@ -31,13 +28,6 @@ def distance_blocks(
     else:
         distances = (TunedDistances if metric.is_tuned else HostDistances)(queries, rows, metric)
         yield from ((start, stop, distances.block(start, stop)) for start, stop in spans)
-
-
-def query_blocks(queries: Rows, n_rows: int, bytes_per_pair: int) -> list[tuple[int, int]]:
-    """On the CPU they stay near the cache's size; a GPU wants few, long launches."""
-    per_query = n_rows * (_OWN_BYTES_PER_PAIR + bytes_per_pair)
-    most = max(2**26 if queries.device is CPU else 2**30, _FEWEST_QUERIES * per_query)
-    return blocks_within_budget(queries.shape[0], per_query, most)
 
 
 def check_precomputed_shape(distances: Rows, n_rows: int) -> None:

@@ -49,12 +49,12 @@ class HostDistances:
             )
         return self._device.put(distances)
 
-    def whole(self) -> Array:
+    def whole(self, dtype: Any) -> Array:
         """All that the metric gives, with any NaN, and a callable's own diagonal."""
         distances = self._between(0, len(self._queries))
         if self._is_square and callable(self._metric.name):
             np.fill_diagonal(distances, [self._function(row, row) for row in self._rows])
-        return self._device.put(distances)
+        return self._device.xp.astype(self._device.put(distances), dtype, copy=False)
 
     def _between(self, start: int, stop: int) -> np.ndarray:
         queries, rows = self._queries[start:stop], self._rows

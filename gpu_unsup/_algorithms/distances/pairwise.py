@@ -1,6 +1,6 @@
 """The whole matrix of distances, and each query's closest row."""
 
-from gpu_unsup._algorithms.distances.blocks import distance_blocks, query_blocks
+from gpu_unsup._algorithms.distances.blocks import distance_blocks
 from gpu_unsup._algorithms.distances.host import HostDistances
 from gpu_unsup._algorithms.distances.tuned import TunedDistances, alike, points_of
 from gpu_unsup._core.device import Array
@@ -9,6 +9,7 @@ from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.rows import Rows
 
+_FEWEST_TO_SCREEN = 16  # Queries that repay preparing the rows as centres.
 _FROM_SQUARED = {
     "euclidean": lambda xp, squared: xp.sqrt(squared),
     "sqeuclidean": lambda xp, squared: squared,
@@ -19,37 +20,34 @@ _FROM_SQUARED = {
 
 def distance_matrix(queries: Rows, rows: Rows | None, metric: Metric, dtype: object) -> Array:
     """All the distances as `dtype`, one of the device's; `rows=None` means the queries."""
-    xp, m, n = queries.device.xp, queries.shape[0], (rows or queries).shape[0]
-    if not metric.is_tuned:
-        return xp.astype(HostDistances(queries, rows, metric).whole(), dtype, copy=False)
-    distances = TunedDistances(queries, rows, metric)
-    if distances.is_made_in_place(dtype):
-        return distances.block(0, m)
-    matrix = queries.device.empty((m, n), dtype)
-    for start, stop in query_blocks(queries, n, bytes_per_pair=4):
-        matrix[start:stop, :] = xp.astype(distances.block(start, stop), dtype, copy=False)
-    return matrix
+    distances = (TunedDistances if metric.is_tuned else HostDistances)(queries, rows, metric)
+    return distances.whole(dtype)
 
 
 def closest_rows(queries: Rows, rows: Rows, metric: Metric) -> tuple[Array, Array]:
     """Each query's closest row, as int64 with ties to the lowest, and its float64 distance."""
     device, xp, m = queries.device, queries.device.xp, queries.shape[0]
-    if metric.is_tuned and metric.name in _FROM_SQUARED and not rows.is_sparse:
-        sides = (points_of(side, metric.name) for side in alike(queries, rows))
-        (points, blank), (centers, blank_centers) = sides
-        if blank_centers is None:
-            centers = xp.astype(centers.values, xp.float64, copy=False)
-            closest = nearest_centers(points, rows.shape[0]).assign(centers)
-            least = _FROM_SQUARED[metric.name](
-                xp, sq_distances_to_assigned(points, centers, closest)
-            )
-            if blank is not None:
-                closest, least = xp.where(blank, 0, closest), xp.where(blank, 1.0, least)
-            return xp.astype(closest, xp.int64), least
-
+    are_centers = metric.is_tuned and metric.name in _FROM_SQUARED and not rows.is_sparse
+    if are_centers and m >= _FEWEST_TO_SCREEN and (found := _screened(queries, rows, metric.name)):
+        return found
     closest, least = device.empty(m, xp.int64), device.empty(m, xp.float64)
     for start, stop, block in distance_blocks(queries, rows, metric, bytes_per_pair=0):
         closest[start:stop] = found = xp.argmin(block, axis=1)
         chosen = xp.take_along_axis(block, found[:, None], axis=1)
         least[start:stop] = xp.astype(chosen[:, 0], xp.float64)
     return closest, least
+
+
+def _screened(queries: Rows, rows: Rows, metric: str) -> tuple[Array, Array] | None:
+    """By k-means' search for the nearest centre. None if a row is blank, and so no point."""
+    (points, blank), (targets, blank_rows) = (
+        points_of(each, metric) for each in alike(queries, rows)
+    )
+    if blank_rows is not None:
+        return None
+    xp, centers = rows.device.xp, targets.widened().values
+    closest = nearest_centers(points, rows.shape[0]).assign(centers)
+    least = _FROM_SQUARED[metric](xp, sq_distances_to_assigned(points, centers, closest))
+    if blank is not None:
+        closest, least = xp.where(blank, 0, closest), xp.where(blank, 1.0, least)
+    return xp.astype(closest, xp.int64), least

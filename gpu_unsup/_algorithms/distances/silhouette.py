@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpu_unsup._algorithms.distances.blocks import distance_blocks, query_blocks
+from gpu_unsup._algorithms.distances.blocks import distance_blocks
+from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._algorithms.distances.tuned import as_float64, points_of
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array
@@ -66,10 +67,8 @@ def _from_moments(rows: Rows, labels: Labels, metric: str) -> tuple[Array, Array
         rivals = xp.where(clusters == codes[start:stop], xp.inf, to_means(start, stop) + spreads)
         other[start:stop] = xp.min(rivals, axis=0)
     if blank is not None:  # It is as far from one cluster as from another.
-        own, other = (
-            xp.where(blank, 2 - 2 / xp.take(sizes, codes), own),
-            xp.where(blank, 2.0, other),
-        )
+        own = xp.where(blank, 2 - 2 / xp.take(sizes, codes), own)
+        other = xp.where(blank, 2.0, other)
     coarse = xp.maximum(own, other) < _RESOLVED * xp.take(xp.vecdot(means, means), codes)
     return None if device.read(xp.any(coarse)) else (own, other)
 
@@ -80,7 +79,5 @@ def _sq_distances_to(means: Array, points: Rows) -> Callable[[int, int], Array]:
         distances = csr_distances(points)
         distances.meet(means)
         return distances.block
-    centers = replace(points, values=means)
-    return lambda start, stop: distances_to_all(
-        centers, points.values[start:stop, :], "sqeuclidean"
-    )
+    centers, values = replace(points, values=means), points.values
+    return lambda start, stop: distances_to_all(centers, values[start:stop, :], "sqeuclidean")

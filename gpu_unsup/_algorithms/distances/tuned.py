@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
+from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric
@@ -69,19 +71,27 @@ class TunedDistances:
         self._pairs = csr_pairs(self._queries, self._rows, metric.name) if is_sparse else None
         self._has_blanks = any(blank is not None for _, blank in points)
 
-    def is_made_in_place(self, dtype: object) -> bool:
-        """Whether a block comes out as `dtype` with no temporary of its size."""
-        return self._rows.dtype == dtype and not self._has_blanks
+    def whole(self, dtype: Any) -> Array:
+        """Every distance as `dtype`, with no temporary of that size."""
+        device, m, n = self._rows.device, self._queries.shape[0], self._rows.shape[0]
+        if not self._has_blanks and (self._pairs or self._rows.dtype == dtype):
+            return self._measure(0, m, dtype)
+        matrix = device.empty((m, n), dtype)
+        for start, stop in query_blocks(self._queries, n, bytes_per_pair=4):
+            matrix[start:stop, :] = device.xp.astype(self.block(start, stop), dtype, copy=False)
+        return matrix
 
     def block(self, start: int, stop: int) -> Array:
+        distances = self._measure(start, stop, self._rows.dtype)
+        return self._with_blanks(distances, start, stop) if self._has_blanks else distances
+
+    def _measure(self, start: int, stop: int, dtype: Any) -> Array:
         queries = self._queries
         if self._pairs:
-            distances = self._pairs.block(start, stop)
-        else:
-            if stop - start < queries.shape[0]:  # The whole keeps its identity, and so symmetry.
-                queries = queries.between(start, stop)
-            distances = distances_to_all(queries, self._rows.values, self._metric)
-        return self._with_blanks(distances, start, stop) if self._has_blanks else distances
+            return self._pairs.block(start, stop, dtype)
+        if stop - start < queries.shape[0]:  # The whole keeps its identity, and so symmetry.
+            queries = queries.between(start, stop)
+        return distances_to_all(queries, self._rows.values, self._metric)
 
     def _with_blanks(self, distances: Array, start: int, stop: int) -> Array:
         """A row of zeros has no direction, and is at 1 from every row but itself."""

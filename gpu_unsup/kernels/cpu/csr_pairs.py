@@ -5,22 +5,22 @@ inverted index visits only those columns, and a pair that has `CANCELLED` is don
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from gpu_unsup._core.blocks import round_up
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.metric import MANHATTAN, reported_distances
+from gpu_unsup.kernels.cpu.panels import lanes_for
 from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
-    gather,
+    any_lane,
     item,
-    lane_numbers,
     lanes_of,
     load,
-    minimum,
-    scatter,
     store,
 )
 from gpu_unsup.kernels.csr import CANCELLED
@@ -70,11 +70,12 @@ def _measure(
     columns: Csr,
     sizes: np.ndarray,
     metric: int,
+    line: np.ndarray,
     out: np.ndarray,
 ) -> None:
     n = out.shape[1]
     for query in range(start, start + out.shape[0]):
-        line, size = out[query - start], _size(queries, query, metric)
+        size = _size(queries, query, metric)
         for row in range(n):
             line[row] = size + sizes[row]
         for entry in range(queries.indptr[query], queries.indptr[query + 1]):
@@ -88,15 +89,14 @@ def _measure(
             else:
                 for at in range(first, last):
                     line[np.uint32(item(columns.indices, at))] -= 2 * x * item(columns.data, at)
+        for first in range(0, n, lanes_of(line)):
+            if any_lane(load(line, first, line) < CANCELLED * size):
+                for row in range(first, min(first + lanes_of(line), n)):
+                    if line[row] < CANCELLED * size:
+                        line[row] = _merged(queries, query, rows, row, metric)
+            store(line, first, reported_distances(load(line, first, line), metric))
         for row in range(n):
-            if line[row] < CANCELLED * size:
-                line[row] = _merged(queries, query, rows, row, metric)
-        for row in range(0, n, lanes_of(out)):
-            if row + lanes_of(out) <= n:
-                store(line, row, reported_distances(load(line, row, out), metric))
-            else:
-                tail = minimum(lane_numbers(out), n - row - 1)
-                scatter(line, row, tail, reported_distances(gather(line, row, tail), metric))
+            out[query - start, row] = line[row]
 
 
 class CsrPairs:
@@ -112,10 +112,12 @@ class CsrPairs:
         n_shared = np.diff(indptr)[queries.values.indices].sum()
         self._cycles_per_query = 5 * n + 2 * n_shared / queries.shape[0]
 
-    def block(self, start: int, stop: int) -> np.ndarray:
-        out = np.empty((stop - start, self._n))
-        for_each(
-            lambda low, high: _measure(self._queries, start + low, *self._arguments, out[low:high]),
-            split_rows(len(out), self._cycles_per_query),
-        )
+    def block(self, start: int, stop: int, dtype: Any) -> np.ndarray:
+        out = np.empty((stop - start, self._n), dtype)
+
+        def measure(low: int, high: int) -> None:
+            line = np.zeros(round_up(self._n, lanes_for(np.float64)))
+            _measure(self._queries, start + low, *self._arguments, line, out[low:high])
+
+        for_each(measure, split_rows(len(out), self._cycles_per_query))
         return out

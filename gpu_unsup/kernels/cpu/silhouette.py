@@ -13,6 +13,7 @@ import numpy as np
 from gpu_unsup._core.blocks import blocks_within_budget, ceil_div
 from gpu_unsup._core.device import Device
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, inlined, kernel
+from gpu_unsup.kernels.cpu.distances import keep
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.metric import EUCLIDEAN, HAVERSINE, MANHATTAN, reported_distances
 from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, new_vectors, pack
@@ -41,7 +42,7 @@ _GROUP_BYTES, _MOST_PANELS = 2**17, 8
 _FEWEST_STEPS_TO_CENTRE = 2**29
 _FEWEST_ROWS_TO_CENTRE = 24  # In the average cluster: panels are packed again for each.
 _FEWEST_COLUMNS_TO_EXPAND = 12
-_MOST_COLUMNS_IN_FLOAT32 = 2048
+_MOST_COLUMNS_IN_FLOAT32 = 1024  # In longer sums of equal terms, the roundings reach 1e-5.
 
 
 class _Swept(NamedTuple):
@@ -56,11 +57,18 @@ class _Scratch(NamedTuple):
     half_sq_norms: np.ndarray
     sums: np.ndarray
     listed: np.ndarray
+    tile: np.ndarray
 
 
 @inlined
 def _sum_stretch(
-    panel: np.ndarray, row_terms: Vector, swept: _Swept, start: int, stop: int, metric: int
+    panel: np.ndarray,
+    row_terms: Vector,
+    swept: _Swept,
+    start: int,
+    stop: int,
+    metric: int,
+    tile: np.ndarray,
 ) -> Vector:
     points, point_terms, sums = swept.points, swept.half_sq_norms, splat(0, panel)
     for first in range(start, stop, TILE):
@@ -74,13 +82,12 @@ def _sum_stretch(
                 sums = sums + roots * math.sqrt(2)
                 continue
         if metric == MANHATTAN:
-            t = manhattan_tile(panel, points, first, points, stop)
+            keep(manhattan_tile(panel, points, first, points, stop), tile)
         else:
-            t = direct_tile(panel, points, first, points, stop)
+            keep(direct_tile(panel, points, first, points, stop), tile)
         part = splat(0, panel)
-        for j in range(TILE):
-            if first + j < stop:
-                part = part + reported_distances(t[j], metric)
+        for j in range(min(TILE, stop - first)):
+            part = part + reported_distances(load(tile, j * lanes_of(tile), tile), metric)
         sums = sums + part
     return sums
 
@@ -104,7 +111,7 @@ def _sweep(
     other: np.ndarray,
 ) -> None:
     """Take one group of rows through every cluster."""
-    panels, half_sq_norms, sums, listed = scratch
+    panels, half_sq_norms, sums, listed, tile = scratch
     n, lanes, like = X.shape[0], lanes_of(panels), splat(0, panels)
     for cluster in range(swept.offsets.shape[0] - 1):
         begin, end = swept.offsets[cluster], swept.offsets[cluster + 1]
@@ -117,7 +124,7 @@ def _sweep(
         for start in range(begin, end, _STRETCH):
             for row in range(0, n, lanes):
                 terms, stop = load(half_sq_norms, row, like), min(start + _STRETCH, end)
-                part = _sum_stretch(panels[row // lanes], terms, swept, start, stop, metric)
+                part = _sum_stretch(panels[row // lanes], terms, swept, start, stop, metric, tile)
                 store(sums, row, load(sums, row, like) + as_float64(part))
         share = 1 / (end - begin)
         for row in range(n):
@@ -161,6 +168,7 @@ def mean_distances(rows: Rows, metric: int, members: Members) -> tuple[np.ndarra
             new_vectors(n_panels, dtype),
             np.empty(size),
             new_list(lanes),
+            new_vectors(TILE, dtype),
         )
     )
 

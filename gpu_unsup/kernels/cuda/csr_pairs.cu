@@ -8,12 +8,13 @@
 //   One thread per pair, which merges the two rows' columns. A warp mostly shares its query.
 // Invariants
 //   - Every term is a direct difference, so nothing cancels.
+template <typename T>
 __global__ void measure_csr_pairs(long long first_block, const double* __restrict__ query_data,
                                   const int* __restrict__ query_indices,
                                   const long long* __restrict__ query_indptr,
                                   const double* __restrict__ data, const int* __restrict__ indices,
                                   const long long* __restrict__ indptr, int n, long long n_pairs,
-                                  int metric, double* distances) {
+                                  int metric, T* distances) {
   constexpr int NO_COLUMN = 0x7fffffff;
   const long long pair = first_block * THREADS + grid_thread();
   if (pair >= n_pairs) return;

@@ -17,7 +17,7 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     if rows.is_sparse:
         wide = Rows(rows.values._replace(data=xp.astype(rows.values.data, xp.float64)), device, 2.5)
         for metric in "euclidean", "manhattan":
-            yield f"{metric} distances", csr_pairs(wide, wide, metric).block(5, 9)
+            yield f"{metric} distances", csr_pairs(wide, wide, metric).block(5, 9, rows.dtype)
         rows = Rows(device.put(X.astype(np.float64)), device, 2.5)
     yield (
         "ranks",

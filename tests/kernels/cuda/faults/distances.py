@@ -1,0 +1,42 @@
+"""Faults in the kernels of pairwise distances, silhouettes and ranks."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gpu_unsup._core.labels import Labels
+from gpu_unsup.kernels.cuda import silhouette as cuda_body
+from gpu_unsup.kernels.silhouette import mean_distances, members_of
+from tests.manifold.test_trustworthiness import check_ranks
+from tests.metrics.test_distance_blocks import check_csr, check_tiles, reference, rows_on, sample
+
+
+def check_means(device):
+    X, codes = sample(50, 3, dtype=np.float32), np.arange(50, dtype=np.int32) % 4
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cuda_body, "_SWEPT_PER_LAUNCH", 20)
+        members = members_of(Labels(device.put(codes), 4), device)
+        own, _ = mean_distances(rows_on(device, X), "euclidean", members)
+    expected = reference(X, X, "euclidean").mean(axis=1, where=codes[:, None] == codes)
+    assert_allclose(device.read(own), expected, rtol=1e-6)
+
+
+BARRIERS = {}
+MASKED_BARRIERS = set()
+FAULTS = {
+    "a patch of centres lost": (
+        "center = block % across * BLOCK_CENTERS",
+        "center = 0",
+        partial(check_tiles, m=5, n=260, d=2),
+    ),
+    "a common CSR column taken twice": ("(right <= left ? data", "(right < left ? data", check_csr),
+    "a cluster's last row left out": (
+        "center_in(slot) < to)",
+        "center_in(slot) < to - 1)",
+        check_means,
+    ),
+    "a running sum in every lane": ("quad_lane() == 0 ? running", "true ? running", check_means),
+    "ties ranked by the wrong side": ("at < column ?", "at > column ?", check_ranks),
+}
