@@ -75,8 +75,8 @@ template <typename T> T atomicMin(T* address, T value) {
 template <typename T> T atomicCAS(T* address, T expected, T value) {
   return emulator::update(address, [=](T old) { return old == expected ? value : old; });
 }
-// Stand-ins for union_find.cuh's volatile accesses.
-inline int peek(int* address) { return atomicAdd(address, 0); }
+// Stand-ins for tree.cuh's volatile accesses.
+template <typename T> T peek(T* address) { return atomicAdd(address, T(0)); }
 inline void poke(int* address, int value) {
   emulator::update(address, [=](int) { return value; });
 }

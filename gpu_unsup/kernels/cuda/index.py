@@ -24,7 +24,7 @@ _SAMPLED_LEAVES = 16
 class Index:
     def __init__(self, space: Space) -> None:
         self.space, self._device = space, space.rows.device
-        self._tree = Tree(space)
+        self.tree = Tree(space)
 
     def nearest(self, queries: Space, k: int, *, skip_own: bool = False) -> tuple[Array, Array]:
         tree, points = self._meet(queries)
@@ -37,7 +37,7 @@ class Index:
         return merged
 
     def share_searched(self, k: int) -> float:
-        tree, device, xp = self._tree, self._device, self._device.xp
+        tree, device, xp = self.tree, self._device, self._device.xp
         n_leaves = ceil_div(tree.n, LEAF)
         count = min(n_leaves, _SAMPLED_LEAVES)
         leaves = (2 * np.arange(count) + 1) * n_leaves // (2 * count)
@@ -61,7 +61,7 @@ class Index:
         return *found, self._device.adopt(offsets[::parts])
 
     def connect(self, members: Array, limit: float) -> Array:
-        tree, device, xp = self._tree, self._device, self._device.xp
+        tree, device, xp = self.tree, self._device, self._device.xp
         parents = xp.arange(tree.n, dtype=xp.int32, device=device.handle)
         labels = xp.where(tree.by_position(members), parents, -1)
         lowest = device.empty(tree.n, xp.int32)
@@ -87,7 +87,7 @@ class Index:
         return Tree(in_float64(self.space))
 
     def _meet(self, queries: Space) -> tuple[Tree, Points]:
-        tree = self._tree
+        tree = self.tree
         if queries is self.space:
             return tree, tree.points
         if tree.launch.element == "float" and queries.rows.dtype != tree.launch.dtype:

@@ -108,7 +108,8 @@ struct NeighborList {
       const Entry worst = at(0);
       unscreened.replace_top(unscreened.at(last), last);
       tags[last] = worst.row;
-      exacts[last] = reported_distance(worst.exact, metric);
+      // On the sphere, reporting would cap the infinity of an empty place.
+      exacts[last] = reported_distance(worst.exact, worst.row == HIGHEST_INT ? SQEUCLIDEAN : metric);
     }
   }
 };

@@ -1,4 +1,4 @@
-// Contract: Index.nearest().
+// Contracts: Index.nearest() and nearest_in_cells().
 #include "neighbor_list.cuh"
 #include "traversal.cuh"
 
@@ -60,9 +60,9 @@ struct Nearest {
     const int own_position = min(leaf * LEAF + lane_index(), search.tree.count - 1);
     const unsigned listable = __ballot_sync(ALL_LANES, may_be_listed(copies[own_position]));
     for (unsigned left = thin_out(hits.maybe, own_position) & listable; left; left &= left - 1) {
-      const int position = leaf * LEAF + lowest_bit(left);
-      if (skips_own && position == search.position) continue;
-      if (list().offer(search.tree.rows[position], [&] { return search.screen(position); }))
+      const int position = leaf * LEAF + lowest_bit(left), row = search.tree.rows[position];
+      if (skips_own && row == search.row) continue;
+      if (list().offer(row, [&] { return search.screen(position); }))
         search.steps += INSERTION_STEPS;
     }
   }
@@ -86,6 +86,56 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS<T>)
   auto search = SEARCH;
   search.run(Nearest<T>{search, k, skips_own, (const Span<int>*)row_spans, copies,
                         (const Span<int>*)copy_spans, distances, neighbors});
+}
+
+// Each query goes on with its list in one cell. The tree's rows are in order of their own cells,
+// which begin at `offsets`, and the queries in order of `cells`, so a warp's lanes mostly agree.
+template <typename T>
+struct InCell : Nearest<T> {
+  using Nearest<T>::search;
+  const int* cells;
+  const long long* offsets;
+  int is_first, is_last;
+
+  __device__ void begin() {
+    if (is_first) this->list().clear();
+    this->state = is_last ? 0 : this->k;
+  }
+
+  // The cell's positions, counted from a leaf's first. `high` is past the end.
+  __device__ Span<int> cell_from(int leaf) const {
+    const long long* ends = offsets + cells[search.position];
+    return {int(ends[0]) - leaf * LEAF, int(ends[1]) - leaf * LEAF};
+  }
+
+  __device__ bool wants(Node node) const {
+    const Span<int> cell = cell_from(node.first_leaf);
+    const int first = max(cell.low, 0);
+    return first < cell.high && first / LEAF >> node.height == 0 && Nearest<T>::wants(node);
+  }
+
+  __device__ void take(int leaf, Hits hits) const {
+    if (hits.maybe) {
+      const Span<int> cell = cell_from(leaf);
+      hits.maybe &= ALL_LANES << max(cell.low, 0) & ALL_LANES >> max(LEAF - cell.high, 0);
+    }
+    Nearest<T>::take(leaf, hits);
+  }
+
+  __device__ void end() const {
+    if (is_last) Nearest<T>::end();
+  }
+};
+
+template <typename T>
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS<T>)
+    search_cells(SEARCH_PARAMETERS, int k, const int* row_spans, const int* copies,
+                 const int* copy_spans, double* distances, long long* neighbors, const int* cells,
+                 const long long* offsets, int is_first, int is_last) {
+  auto search = SEARCH;
+  search.run(InCell<T>{{search, k, true, (const Span<int>*)row_spans, copies,
+                        (const Span<int>*)copy_spans, distances, neighbors},
+                       cells, offsets, is_first, is_last});
 }
 
 // Joins the sorted lists that the parts of the tree gave each query.

@@ -107,8 +107,10 @@ struct Search : Query<T> {
       this->steps = fmax(this->steps, __shfl_xor_sync(ALL_LANES, this->steps, bit));
   }
 
+  // If the reach `races` with other warps, all lanes choose the nearer child, and not only those
+  // that need it. Then the race may spare a query some leaves, but never reorders the rest.
   template <typename Reduction>
-  __device__ void run(Reduction reduction) {
+  __device__ void run(Reduction reduction, bool races = false) {
     struct Bookmark {
       int task, cursor, height, path, rests_until;
       typename Reduction::State state;
@@ -154,8 +156,9 @@ struct Search : Query<T> {
         if (voters && at.height) {
           const int bit = 1 << --at.height;
           if (Reduction::SHRINKS && at.height && first_leaf + bit < n_leaves) {
-            const bool vote = is_open && this->is_nearer_to_sibling(2 * index);
-            const bool right_first = 2 * __popc(__ballot_sync(ALL_LANES, vote)) > __popc(voters);
+            const bool vote = (races || is_open) && this->is_nearer_to_sibling(2 * index);
+            const int turnout = races ? WARP : __popc(voters);
+            const bool right_first = 2 * __popc(__ballot_sync(ALL_LANES, vote)) > turnout;
             at.path = right_first ? at.path | bit : at.path & ~bit;
           }
           continue;

@@ -9,6 +9,13 @@ static_assert(LEAF == WARP, "A lane stands for a row of a leaf, and a bit of a m
 
 constexpr int HIGHEST_INT = 0x7fffffff;
 
+#ifndef EMULATED
+// Accesses that other multiprocessors see at once, and that the compiler may not repeat or drop.
+template <typename T>
+__device__ inline T peek(T* address) { return *(volatile T*)address; }
+__device__ inline void poke(int* address, int value) { *(volatile int*)address = value; }
+#endif
+
 // Leaves are stored a column at a time, so that lanes and vectors read neighbouring rows.
 __device__ inline long long place_in_leaves(long long position, int width) {
   return position / LEAF * LEAF * width + position % LEAF;

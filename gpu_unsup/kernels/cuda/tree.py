@@ -1,5 +1,6 @@
 """The neighbour index's tree: points in leaves, and summaries at the nodes. See `tree.cuh`."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -56,10 +57,24 @@ class Tree:
 
     @cached_property
     def tie_breakers(self) -> tuple[Array, Array, Array]:
+        return self.break_ties_by(earlier_copies(self.launch, *self.points[:2]))
+
+    def break_ties_by(self, copies: Array) -> tuple[Array, Array, Array]:
         """The nodes' spans of rows; each position's earlier copies; and the spans of those."""
-        values, scales, rows, *_ = self.points
-        copies = self.by_position(earlier_copies(self.launch, values, scales))
-        return self.label_spans(rows), copies, self.label_spans(copies)
+        copies = self.by_position(copies)
+        return self.label_spans(self.points.rows), copies, self.label_spans(copies)
+
+    def without_boxes(self, rows: Array) -> "Tree":
+        """The points in the order of int32 `rows`, under nodes that bound nothing."""
+        tree = copy(self)
+        tree.points, tree.width = self.gather(rows), 0
+        vars(tree).pop("tie_breakers", None)
+        return tree
+
+    def gather(self, rows: Array) -> Points:
+        """Some of the tree's own points, with no guides."""
+        values, scales, *_ = self.points
+        return Points(values, scales, rows, self._in_leaves(values, scales, rows), None, None)
 
     def arrange(self, space: Space, *, reorder: bool = True) -> Points:
         """Put a space in leaves. If it is float64, the tree must be."""
@@ -84,19 +99,23 @@ class Tree:
         """Each node's lowest and highest label, of int32 `labels` by position, but for -1."""
         return self._fold("fold_labels", 2, labels)
 
+    def value_spans(self, values: Array) -> Array:
+        """Each node's lowest and highest of float `values` by position."""
+        return self._fold("fold_boxes", 2, values, 1)
+
     def node_weights(self, weights: Array) -> Array:
         return self._fold("fold_weights", 1, weights)
 
     def _fold(self, function: str, node_size: int, source: Array, *more: Any) -> Array:
         nodes = self.device.empty((2 << self.levels, node_size), source.dtype)
-        top = self.levels + LEAF_BITS
+        launch, top = Launcher(self.device, source.dtype), self.levels + LEAF_BITS
         for base in range(0, top, LEAF_BITS):
             blocks = threads_for(ceil_div(self.n, 2**base))
-            self.launch(function, blocks, self.n, top, base, source, *more, nodes)
+            launch(function, blocks, self.n, top, base, source, *more, nodes)
         return nodes
 
     def _in_leaves(self, values: Array, scales: Array | None, rows: Array) -> Array:
-        m, width = values.shape
+        m, width = rows.shape[0], values.shape[1]
         leaves = self.launch.empty((ceil_div(m, LEAF), width, LEAF))
         self.launch("fill_leaves", threads_for(m), values, scales, m, width, rows, leaves)
         return leaves

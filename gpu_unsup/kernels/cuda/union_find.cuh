@@ -1,10 +1,5 @@
 // Disjoint sets of positions, which any threads of the grid may join at once.
-
-#ifndef EMULATED
-// Accesses that other multiprocessors see at once, and that the compiler may not repeat or drop.
-__device__ inline int peek(int* address) { return *(volatile int*)address; }
-__device__ inline void poke(int* address, int value) { *(volatile int*)address = value; }
-#endif
+#include "tree.cuh"
 
 // Invariants
 //   - A parent has a lower row than its child. So there is no cycle, and a set's root is its lowest

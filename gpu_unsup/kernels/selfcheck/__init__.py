@@ -5,6 +5,8 @@ Each module here is a family of kernels, and has:
 - `WIDTHS`: for each layout that it takes ("float32", "csr float64", ...), the widths to try.
 - `BUILDS_ON`: the other families that its estimators launch.
 - `results(rows, X)`: named arrays on the device of `rows`, whose dense host values are `X`.
+- Optionally `expected(X)`: the same arrays in plain NumPy, where the CPU's kernels would be slow to
+  compile.
 """
 
 import hashlib
@@ -85,11 +87,13 @@ def _first_failure(gpu: CudaDevice, family: str, layout: str) -> Finding | None:
 
 
 def _compare(device: Device, family: str, layout: str, width: int) -> Finding:
-    name, results = f"{family} on {layout}, {width} columns", _family(family).results
-    expected = {what: np.array(result) for what, result in results(*_sample(CPU, layout, width))}
+    name, module = f"{family} on {layout}, {width} columns", _family(family)
+    rows, X = _sample(CPU, layout, width)
+    on_cpu = module.expected(X) if hasattr(module, "expected") else module.results(rows, X)
+    expected = {what: np.array(result) for what, result in on_cpu}
     try:
         with device.active():
-            for what, result in results(*_sample(device, layout, width)):
+            for what, result in module.results(*_sample(device, layout, width)):
                 slack = _TOLERANCE * np.abs(expected[what]).max()
                 if not np.allclose(device.read(result), expected[what], rtol=0, atol=slack):
                     return Finding(name, False, f"{what} differ from the CPU's")

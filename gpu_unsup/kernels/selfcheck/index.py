@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from gpu_unsup.kernels.index import build_index
 from gpu_unsup.kernels.rows import Rows
@@ -13,22 +14,62 @@ WIDTHS = {"float32": (3, 21), "float64": (3, 21)}
 BUILDS_ON = ()
 # Shifted copies make enough rows for the library sort, and for queries to be dealt out over parts.
 _SHIFTS = np.array([0, 0, 0.25, 1, 2, 4, 8], np.float32)
+_N_QUERIES = 50
+_K = 9
 
 
 def results(rows: Rows, X: np.ndarray) -> Results:
     device, xp = rows.device, rows.device.xp
-    copies = xp.astype(device.put(np.concatenate(X + _SHIFTS[:, None, None])), rows.dtype)
-    index = build_index(space_of(Rows(copies, device, 10.0), "euclidean"))
-    queries = space_of(rows.between(0, 50), "euclidean")
-    limit = float(np.sort(((X - X[0]) ** 2).sum(axis=1))[2])
-    rng, n = np.random.default_rng(0), copies.shape[0]
+    points, limit, weights, members = _inputs(X)
+    points = xp.astype(device.put(points), rows.dtype)
+    index = build_index(space_of(Rows(points, device, 10.0), "sqeuclidean"))
+    queries = space_of(rows.between(0, _N_QUERIES), "sqeuclidean")
 
-    yield from zip(("distances", "neighbours"), index.nearest(queries, 9), strict=True)
-    yield "weights", index.weigh_within(queries, limit, device.put(rng.random(n)), math.inf)
+    yield from zip(("distances", "neighbours"), index.nearest(queries, _K), strict=True)
+    yield "weights", index.weigh_within(queries, limit, device.put(weights), math.inf)
     distances, found, offsets = index.list_within(queries, limit)
     yield "listed distances", xp.sort(distances)
     yield "listed rows", xp.sort(found)
     yield "offsets", offsets
-    components = index.connect(device.put(rng.random(n) < 0.3), limit)
+    components = index.connect(device.put(members), limit)
     yield "components", components
     yield "lowest labels", index.lowest_within(queries, limit, components)
+
+
+def expected(X: np.ndarray) -> Results:
+    points, limit, weights, members = _inputs(X)
+    table = sq_distances(X[:_N_QUERIES], points)
+    within, (kept,) = table <= limit, np.nonzero(members)
+
+    yield from nearest_in(table, _K)
+    yield "weights", within @ weights
+    yield "listed distances", np.sort(table[within])
+    yield "listed rows", np.sort(np.nonzero(within)[1])
+    yield "offsets", np.cumulative_sum(within.sum(axis=1), include_initial=True)
+    numbers = connected_components(sq_distances(points[kept], points[kept]) <= limit)[1]
+    components = np.full(len(points), -1)
+    components[kept] = kept[np.unique(numbers, return_index=True)[1][numbers]]
+    yield "components", components
+    lowest = np.where(within & members, components, len(points)).min(axis=1)
+    yield "lowest labels", np.where(lowest < len(points), lowest, -1)
+
+
+def sq_distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The exact ones of `kernels/space.py`."""
+    table = np.zeros((len(queries), len(points)))
+    for own, other in zip(queries.T.astype(np.float64), points.T, strict=True):
+        table += (own[:, None] - other) ** 2
+    return table
+
+
+def nearest_in(table: np.ndarray, k: int) -> Results:
+    neighbors = np.argsort(table, axis=1, stable=True)[:, :k]
+    yield "distances", np.take_along_axis(table, neighbors, axis=1)
+    yield "neighbours", neighbors
+
+
+def _inputs(X: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    """Points, a limit that one pair lies exactly on, weights, and members."""
+    points, rng = np.concatenate(X + _SHIFTS[:, None, None]), np.random.default_rng(0)
+    limit = float(np.sort(sq_distances(X[:1], X)[0])[2])
+    return points, limit, rng.random(len(points)), rng.random(len(points)) < 0.3

@@ -1,0 +1,44 @@
+"""The body of `indexed_components`. See `search_links.cu`."""
+
+import math
+
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.cuda.index import Index
+from gpu_unsup.kernels.cuda.launching import threads_for
+from gpu_unsup.kernels.cuda.traversal import traverse
+from gpu_unsup.kernels.links import Links
+
+
+class Components:
+    def __init__(self, index: Index, floors: Array | None) -> None:
+        self._tree = tree = index.tree
+        n, device, xp = tree.n, tree.device, tree.device.xp
+        floors = device.full(n, 0, xp.float64) if floors is None else tree.by_position(floors)
+        self._floors = floors, tree.value_spans(floors)
+
+        values, scales, rows, *_ = tree.points
+        changes, long_rows = device.empty(n, xp.int32), xp.astype(rows, xp.int64)
+        tree.launch("mark_changes", threads_for(n), values, scales, n, tree.d, long_rows, changes)
+        self._is_copy = xp.astype((changes == 0) & (floors == xp.roll(floors, 1)), xp.int32)
+
+        self._components, self._count = rows, n
+        self._remembered = xp.asarray(floors, copy=True), device.full(n, -1, xp.int32)
+
+    def shortest_links(self) -> Links:
+        tree, components, count = self._tree, self._components, self._count
+        n, device, xp, launch = tree.n, tree.device, tree.device.xp, tree.launch
+        labels, bests = device.empty(n, xp.int32), device.full(count, math.inf, xp.float64)
+        state = *self._remembered, bests
+        launch("review_links", threads_for(n), components, self._is_copy, n, labels, *state)
+        arguments = labels, tree.label_spans(labels), self._is_copy, *self._floors, *state
+        traverse("search_links", tree, tree.points, *arguments)
+
+        sources, targets, reached = (device.full(count, n, xp.int32) for _ in range(3))
+        launch("choose_links", threads_for(n), components, *state, n, sources)
+        ends = components, self._remembered[1], tree.points.rows
+        launch("report_links", threads_for(count), *ends, count, sources, targets, reached)
+        return Links(bests, sources, targets, reached)
+
+    def merge(self, numbers: Array, n_components: int) -> None:
+        self._components = self._tree.device.xp.take(numbers, self._components)
+        self._count = n_components
