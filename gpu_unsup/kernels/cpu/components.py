@@ -73,7 +73,7 @@ class Joining(NamedTuple):
         is_joined = load(self.parents, first, limits) == _root(self.parents, delegate)
         return select(is_joined, np.nan, limits)
 
-    def admit(self, first: int, point: int, reached: Vector) -> Vector:
+    def admit(self, search: Search, first: int, point: int, reached: Vector) -> Vector:
         parent = item(self.parents, point)
         parents = load(self.parents, first, reached)
         return reached & (parents != parent) & (splat(parent, parents) != OUTSIDER)

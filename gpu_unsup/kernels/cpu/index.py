@@ -165,13 +165,17 @@ class Index:
         enough: float,
     ) -> np.ndarray:
         tree, by_node = self._tree, np.empty(0)
-        ordered = np.empty(0) if weights is None else np.take(weights, self.points.rows)
+        ordered = np.zeros(0 if weights is None else len(self.points.values))
+        if weights is not None:
+            np.take(weights, self.points.rows, out=ordered[: tree.n_rows])
         usual_weight = 1.0 if weights is None else weights.mean()
         if self._lens.is_whole and not enough <= 2 * tree.leaf_rows * usual_weight:
-            by_node = tree.fold(np.ones(tree.n_rows) if weights is None else ordered, np.add, 0)
+            by_node = tree.fold(
+                np.ones(tree.n_rows) if weights is None else ordered[: tree.n_rows], np.add, 0
+            )
         terms = limit, float(enough), ordered, by_node[: tree.first_leaf]
         state = self._search_with(
-            points, regions, limit, lambda: Weighing(*terms, np.zeros(len(points.rows)))
+            points, regions, limit, lambda: Weighing(*terms, np.zeros(len(points.values)))
         )
         return _by_row(state.totals, points)
 

@@ -43,7 +43,7 @@ class _Outward(NamedTuple):
         is_outside = load(self.components, first, limits) != item(self.node_components, node)
         return select(is_outside & (item(self.node_floors, node) <= limits), limits, np.nan)
 
-    def admit(self, first: int, point: int, reached: Vector) -> Vector:
+    def admit(self, search: Search, first: int, point: int, reached: Vector) -> Vector:
         return reached & (load(self.components, first, reached) != item(self.components, point))
 
     def take(self, search: Search, query: int, point: int, value: float) -> None:

@@ -97,7 +97,7 @@ def narrow(
 
 
 @dispatched
-def admit(state: Any, first: int, point: int, reached: Vector) -> Vector:
+def admit(state: Any, search: Search, first: int, point: int, reached: Vector) -> Vector:
     """Of the queries of the panel at `first` that have `reached` a point, those that want it."""
     return reached
 
@@ -155,6 +155,16 @@ def _can_reach(search: Search, node: int, first: int, limits: Vector, sketches: 
 
 
 @helper
+def _is_across(search: Search, node: int, first: int, scratch: Scratch) -> bool:
+    """Whether the plane that split off `node` keeps a panel from it: cheaper than the box."""
+    tree, like = search.tree, scratch.tile
+    x = load(scratch.sketch_panels, item(tree.split_axes, node // 2) * lanes_of(like), like)
+    gaps = maximum((x - item(tree.split_values, node // 2)) * (1 - node % 2 * 2), 0)
+    reduced = gaps if search.metric == MANHATTAN else gaps * gaps
+    return not any_lane(reduced <= load(search.limits, first, like))
+
+
+@helper
 def _measure(search: Search, panel: np.ndarray, first: int, point: int) -> Any:
     values = search.points.values
     if is_screened(search.limits):
@@ -202,7 +212,7 @@ def scan_leaf(
         for j in range(TILE):
             store(scratch.tile, j * lanes, tile[j])
             count = append_lanes(
-                hits, count, admit(state, first, point + j, tile[j] <= limits), j * lanes
+                hits, count, admit(state, search, first, point + j, tile[j] <= limits), j * lanes
             )
         for position in range(count):
             hit = item(hits, position)
@@ -232,25 +242,25 @@ def _walk(search: Search, state: Any, scratch: Scratch, route: Route, start: int
         pack(queries.sketches, first, scratch.hits, 0, None, None, scratch.sketch_panels[panel])
 
     until = min(route.until, stop) if route.is_half else route.until
+    is_plain = n_panels == 1 and not (is_screened(search.limits) or len(queries.box_slacks))
     guide = (start + stop) // 2 * queries.sketches.shape[1]
     node, first_point, span, waiting = route.root, route.first, route.span, (1 << n_panels) - 1
-    depth = work = 0
+    depth, work, is_diving = 0, 0, True
     while True:
-        staying = 0
-        for panel in range(n_panels if first_point < until else 0):
+        # The way down to the queries' own leaf needs no tests, once the root has shown a need.
+        is_diving &= span > tree.leaf_rows and first_point < until
+        staying = waiting if is_diving and depth else 0
+        for panel in range(n_panels if first_point < until and not staying else 0):
             if not waiting >> panel & 1:
                 continue
             first, sketches = start + panel * lanes, scratch.sketch_panels[panel]
             inside = first_lanes(stop - first, scratch.tile)
             limits = select(inside, load(search.limits, first, scratch.tile), np.nan)
             if not route.is_mirrored:
-                if not any_lane(limits == limits):
-                    continue
-                is_home = first_point <= first < first_point + span  # For the index's own rows
-                if not is_home and not _can_reach(search, node, first, limits, sketches):
-                    continue
                 limits = narrow(state, search, node, first, limits, sketches)
                 if not any_lane(limits == limits):
+                    continue
+                if not _can_reach(search, node, first, limits, sketches):
                     continue
             if span > tree.leaf_rows:
                 staying |= 1 << panel
@@ -269,12 +279,14 @@ def _walk(search: Search, state: Any, scratch: Scratch, route: Route, start: int
             put(stack, 4 * depth + 3, staying)
             node, first_point, waiting = 2 * node + right, first_point + right * span, staying
             depth += 1
-        elif depth:
+            continue
+        while depth and is_plain and _is_across(search, item(stack, 4 * depth - 4), start, scratch):
             depth -= 1
-            node, first_point = item(stack, 4 * depth), item(stack, 4 * depth + 1)
-            span, waiting = item(stack, 4 * depth + 2), item(stack, 4 * depth + 3)
-        else:
+        if depth == 0:
             return work
+        depth, is_diving = depth - 1, False
+        node, first_point = item(stack, 4 * depth), item(stack, 4 * depth + 1)
+        span, waiting = item(stack, 4 * depth + 2), item(stack, 4 * depth + 3)
 
 
 def traverse(

@@ -10,6 +10,7 @@ from gpu_unsup.kernels.cpu.traversal import Search, box_distances, is_screened
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     any_lane,
+    first_lanes,
     item,
     lane,
     lanes_of,
@@ -17,6 +18,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     put,
     select,
     splat,
+    store,
 )
 
 NO_LABEL = 2**31 - 1
@@ -44,13 +46,24 @@ def _add(totals: np.ndarray, limits: np.ndarray, query: int, weight: float, enou
 class Weighing(NamedTuple):
     limit: float
     enough: float
-    weights: np.ndarray  # Empty for ones
+    weights: np.ndarray  # Padded, or empty for ones
     node_weights: np.ndarray  # Empty unless nodes that lie wholly within the limit count at once
-    totals: np.ndarray
+    totals: np.ndarray  # Padded
+
+    def admit(self, search: Search, first: int, point: int, reached: Vector) -> Vector:
+        """Exact pairs are added a vector at a time, unless that could touch another task's."""
+        if is_screened(search.limits) or first % lanes_of(reached):
+            return reached
+        weight = item(self.weights, point) if len(self.weights) else 1.0
+        totals = load(self.totals, first, reached)
+        # Choosing between two totals would become a masked store, which is slow on AMD.
+        store(self.totals, first, totals + select(reached, splat(weight, totals), 0))
+        return first_lanes(0, reached)
 
     def narrow(
         self, search: Search, node: int, first: int, limits: Vector, sketches: np.ndarray
     ) -> Vector:
+        limits = select(load(self.totals, first, limits) < self.enough, limits, np.nan)
         if is_screened(search.limits) or node >= len(self.node_weights):
             return limits
         farthest = box_distances(search.tree.boxes, node, sketches, search.metric, True)
