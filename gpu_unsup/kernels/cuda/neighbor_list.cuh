@@ -109,7 +109,8 @@ struct NeighborList {
       unscreened.replace_top(unscreened.at(last), last);
       tags[last] = worst.row;
       // On the sphere, reporting would cap the infinity of an empty place.
-      exacts[last] = reported_distance(worst.exact, worst.row == HIGHEST_INT ? SQEUCLIDEAN : metric);
+      const bool is_empty = worst.row == HIGHEST_INT;
+      exacts[last] = is_empty ? worst.exact : reported_distance(worst.exact, metric);
     }
   }
 };

@@ -3,7 +3,10 @@
 from functools import partial
 
 from tests.kernels.cuda import test_index_execution as execution
+from tests.kernels.cuda.test_links_and_cells import check_remembered_targets
 from tests.kernels.index_checks import INDEX_CHECKS, Recipe
+from tests.kernels.test_cells import check_cells
+from tests.kernels.test_links import check_links
 
 
 def check(name, *recipe):
@@ -40,5 +43,20 @@ FAULTS = {
         "n_copies < k + skips_own",
         "n_copies < k",
         check("nearest", "duplicates", 100, 2, "float32"),
+    ),
+    "a race that orders the leaves": (
+        "Reduction reduction, bool races = false) {",
+        "Reduction reduction, bool races = false) { races = false;",
+        check_remembered_targets,
+    ),
+    "a lower bound past the component's best": (
+        "max(weight, state.limit + (state.target == NO_TARGET))",
+        "state.target == NO_TARGET ? NEVER - 1 : state.limit",
+        partial(check_links, recipe=Recipe("blobs", 200, 2, "float32")),
+    ),
+    "a leaf's rows of the next cell": (
+        " & ALL_LANES >> max(LEAF - cell.high, 0);",
+        ";",
+        partial(check_cells, recipe=Recipe("blobs", 100, 3, "float32"), k=5),
     ),
 }
