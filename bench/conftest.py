@@ -12,7 +12,20 @@ from bench.report import Outcome, compare, markdown
 
 OUTCOMES = pytest.StashKey[list[Outcome]]()
 
-_PEERS = ("faiss", "scikit-learn-intelex", "gmmx", "jax", "cuml", "flash-kmeans")
+_PEERS = (
+    "faiss",
+    "scikit-learn-intelex",
+    "gmmx",
+    "jax",
+    "cuml",
+    "flash-kmeans",
+    "dbscan",
+    "fastcluster",
+    "fast_hdbscan",
+    "fast-hdbscan",
+    "kmedoids",
+    "quitefastmst",
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -4,46 +4,81 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sklearn import config_context, get_config, set_config
+    from sklearn import config_context as config_context
+    from sklearn import get_config as get_config
+    from sklearn import set_config as set_config
 
-    from gpu_unsup._core.errors import DeviceError, DeviceMemoryError
-    from gpu_unsup.cluster import KMeans, MiniBatchKMeans, k_means, kmeans_plusplus
-    from gpu_unsup.mixture import GaussianMixture
+    from gpu_unsup._core.errors import DeviceError as DeviceError
+    from gpu_unsup._core.errors import DeviceMemoryError as DeviceMemoryError
+    from gpu_unsup.cluster import *  # noqa: F403
+    from gpu_unsup.decomposition import *  # noqa: F403
+    from gpu_unsup.manifold import *  # noqa: F403
+    from gpu_unsup.metrics import *  # noqa: F403
+    from gpu_unsup.mixture import *  # noqa: F403
+    from gpu_unsup.model_selection import *  # noqa: F403
+    from gpu_unsup.neighbors import *  # noqa: F403
+    from gpu_unsup.preprocessing import *  # noqa: F403
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "DeviceError",
-    "DeviceMemoryError",
-    "GaussianMixture",
-    "KMeans",
-    "MiniBatchKMeans",
-    "config_context",
-    "get_config",
-    "k_means",
-    "kmeans_plusplus",
-    "set_config",
-]
-
 # Names load on first use: importing scikit-learn and Numba takes about a second.
-_SUBPACKAGES = ("cluster", "mixture")
-_HOMES = {
-    "gpu_unsup.cluster": ("KMeans", "MiniBatchKMeans", "k_means", "kmeans_plusplus"),
-    "gpu_unsup.mixture": ("GaussianMixture",),
-    "gpu_unsup._core.errors": ("DeviceError", "DeviceMemoryError"),
-    "sklearn": ("config_context", "get_config", "set_config"),
+_SUBPACKAGES = {
+    "cluster": (
+        "AgglomerativeClustering",
+        "DBSCAN",
+        "HDBSCAN",
+        "KMedoids",
+        "linkage",
+        "KMeans",
+        "MiniBatchKMeans",
+        "dbscan",
+        "k_distances",
+        "k_means",
+        "kmeans_plusplus",
+    ),
+    "decomposition": ("KernelPCA", "PCA"),
+    "manifold": ("trustworthiness",),
+    "metrics": (
+        "adjusted_mutual_info_score",
+        "adjusted_rand_score",
+        "calinski_harabasz_score",
+        "davies_bouldin_score",
+        "mutual_info_score",
+        "normalized_mutual_info_score",
+        "pairwise_distances",
+        "pairwise_distances_argmin",
+        "pairwise_distances_argmin_min",
+        "silhouette_samples",
+        "silhouette_score",
+    ),
+    "mixture": ("GaussianMixture",),
+    "model_selection": ("choose_k",),
+    "neighbors": (
+        "KNeighborsTransformer",
+        "NearestNeighbors",
+        "kneighbors_graph",
+        "radius_neighbors_graph",
+    ),
+    "preprocessing": ("StandardScaler",),
 }
+_HOMES = {
+    **{name: f"{__name__}.{package}" for package, names in _SUBPACKAGES.items() for name in names},
+    **dict.fromkeys(("DeviceError", "DeviceMemoryError"), f"{__name__}._core.errors"),
+    **dict.fromkeys(("config_context", "get_config", "set_config"), "sklearn"),
+}
+
+if not TYPE_CHECKING:  # Type checkers cannot evaluate it, and go by the imports above.
+    __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"{__name__}.{name}")
-    for module, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(module), name)
-            return globals()[name]
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_SUBPACKAGES, "__version__"])
+    return sorted([*_HOMES, *_SUBPACKAGES, "__version__"])
