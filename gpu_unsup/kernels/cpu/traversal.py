@@ -147,7 +147,7 @@ def _any_within(tile: Any, limits: Vector) -> bool:
 
 
 @helper
-def _can_reach(search: Search, node: int, first: int, limits: Vector, sketches: np.ndarray) -> bool:
+def can_reach(search: Search, node: int, first: int, limits: Vector, sketches: np.ndarray) -> bool:
     reach = limits * (search.grow * (2 if is_screened(search.limits) else 1))
     if len(search.queries.box_slacks):
         reach = reach + load(search.queries.box_slacks, first, limits)
@@ -260,7 +260,7 @@ def _walk(search: Search, state: Any, scratch: Scratch, route: Route, start: int
                 limits = narrow(state, search, node, first, limits, sketches)
                 if not any_lane(limits == limits):
                     continue
-                if not _can_reach(search, node, first, limits, sketches):
+                if not can_reach(search, node, first, limits, sketches):
                     continue
             if span > tree.leaf_rows:
                 staying |= 1 << panel
