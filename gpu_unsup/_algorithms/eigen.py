@@ -1,103 +1,219 @@
 """The largest eigenpairs of a symmetric operator, by block Lanczos with thick restarts.
 
-An application of the operator is taken to be the cost, so it gets a whole block of vectors at once
-and every block is kept until the basis is full. Problems the size of the basis go to the host.
+Wide blocks take the fewest passes, and suit an operator whose cost is mostly per pass. Narrow ones
+take the fewest columns. Problems the size of the basis are solved on the host.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
+from gpu_unsup.kernels.blocked import blocks_for, each_block, sum_blocks
 
-# From float64 columns of shape (n, b), in any layout, to their float64 images.
+# From columns of shape (size, b), in any layout, to their images.
 Operator: TypeAlias = Callable[[Array], Array]
 
-_LEAST_BLOCKS, _MOST_BLOCKS = 4, 10  # In the basis.
-_ROWS_PER_VECTOR = 6  # A larger basis costs more to solve than the passes that it saves.
-_EPS = float(np.finfo(np.float64).eps)
-_MOST_ORTHOGONALISATIONS = 5
+# Costs are in the multiply-adds that a large float32 product does in the same time.
+COST_OF_EIGH = 16  # Times the size cubed.
+_COST_PER_BASIS_VALUE, _COST_PER_STEP = 150, 1e7
+_MOST_ORTHOGONALISATIONS = 8
 
 
-class Eigenpairs(NamedTuple):
-    values: np.ndarray  # float64 (k,), descending, on the host
-    vectors: Array  # float64 (n, k), orthonormal columns
-    converged: bool
+class Problem(NamedTuple):
+    """A pair has converged when |A x - value x| <= `tol` |value| + `noise`, but for rounding."""
+
+    operator: Operator
+    size: int
+    width: int  # Of a block: at most `size` / 4.
+    cost: float  # Of a pass: applying the operator to one block.
+    device: Device
+    dtype: Any  # Of the basis.
+    tol: float
+    noise: float = 0.0  # The operator's own error on a unit vector.
+
+    def cost_of_step(self, n_vectors: float) -> float:
+        return self.cost + _COST_PER_STEP + _COST_PER_BASIS_VALUE * n_vectors * self.size
+
+    def passes_within(self, budget: float, k: int) -> int:
+        return int(budget / self.cost_of_step(1.5 * k + 5 * self.width))
+
+
+class Pairs(NamedTuple):
+    values: np.ndarray  # Float64, descending, on the host.
+    vectors: Array  # Orthonormal rows.
+    converged: bool = True
 
 
 @single_threaded_blas()
 def largest_eigenpairs(
-    operator: Operator,
-    start: Array,
+    problem: Problem,
     k: int,
-    device: Device,
-    *,
-    tol: float,
-    noise: float = 0.0,
     max_passes: int,
-) -> Eigenpairs:
-    """The `k` algebraically largest eigenvalues, with their vectors.
+    *,
+    start: Array | None = None,
+    known: Pairs | None = None,
+) -> Pairs:
+    """The `k` algebraically largest pairs, or the `k` after those `known`; all within `size` / 4.
 
-    `start` is float64 of shape (n, b) with k <= b <= n / 4, and may be of any rank.
-    Columns beyond `k` speed convergence. It stops when each residual |A x - value x| is at most
-    `tol` * |value| + `noise`, the operator's own error on a unit vector. The host waits a few
-    times a pass.
+    `start` is a block of columns of any rank; the default is random. The host waits a few times a
+    pass.
     """
-    xp, (n, b) = device.xp, start.shape
-    affordable = max(
-        _LEAST_BLOCKS, min(n // (_ROWS_PER_VECTOR * b), working_memory() // (32 * n * b))
-    )
-    n_blocks = min(_MOST_BLOCKS, affordable, max_passes)
-    basis = device.empty((n_blocks * b, n), xp.float64)  # A vector to a row.
-    projected = np.zeros((n_blocks * b, n_blocks * b))  # The operator in that basis: lower half.
-    draws = device.put(np.random.default_rng(0).uniform(-1, 1, (b + 1) * n))
-    block, size = start.T, 0
+    pairs, slack = _search(problem, k, max_passes, start, known)
+    # Blocks see no more copies of an eigenvalue than they are wide. If they see that many, the
+    # search is made again with blocks that can miss none.
+    if pairs.converged and (width := problem.width) < k:
+        first, last, slack = (
+            pairs.values[: 1 - width],
+            pairs.values[width - 1 :],
+            slack[width - 1 :],
+        )
+        if ((first - last <= 2 * slack) & (last > last[-1] + 2 * slack)).any():
+            wide = problem._replace(width=k, cost=problem.cost * k / width)
+            return _search(wide, k, max(2, max_passes * width // k), None, known)[0]
+    return pairs
 
-    for step in range(max_passes):
-        jitter = xp.reshape(draws[step % n : step % n + b * n], (b, n))
-        block = _orthonormal_rows(block, basis[:size, :], jitter, device)
-        basis[size : size + b, :] = block
-        size += b
-        block = operator(block.T).T
-        overlaps = block @ basis[:size, :].T
-        block = block - overlaps @ basis[:size, :]
-        projected[size - b : size, :size] = device.read(overlaps)
 
+def _search(
+    problem: Problem, k: int, max_passes: int, start: Array | None, known: Pairs | None
+) -> tuple[Pairs, np.ndarray]:
+    """The pairs, and the residual that each was allowed."""
+    device, xp, width = problem.device, problem.device.xp, problem.width
+    n_known = 0 if known is None else len(known.values)
+    most = _most_vectors(problem, k, max_passes, n_known)
+    basis = _Basis(device.empty((n_known + most, problem.size), problem.dtype), device)
+    if known is not None:
+        basis.append(known.vectors)
+    projected = np.zeros((most, most))  # The operator in the basis: its lower half.
+    block = basis.orthonormal(basis.noise(width) if start is None else start.T)
+    linked, unchecked_cost, n_passes = n_known, 0.0, 0
+
+    while True:
+        basis.append(block)
+        size, n_passes = basis.size - n_known, n_passes + 1
+        # But for rounding, the image has no part along earlier blocks.
+        image, overlaps = basis.remove_from(basis.typed(problem.operator(block.T)).T, linked)
+        projected[size - width : size, linked - n_known : size] = device.read(overlaps)
+        if n_known:
+            image = basis.remove_from(image, 0)[0]
+        block, linked = basis.orthonormal(image), basis.size - width
+
+        unchecked_cost += problem.cost_of_step(basis.size)
+        is_full, is_last = size + width > most, n_passes >= max_passes
+        if size < k or not (is_full or is_last or unchecked_cost >= 4 * COST_OF_EIGH * size**3):
+            continue
         values, rotation = np.linalg.eigh(projected[:size, :size])
-        values, rotation = values[::-1], rotation[:, ::-1].T
-        # Only the newest block's image reaches outside the basis.
-        residuals = device.put(rotation[:k, -b:]) @ block
-        lengths = np.sqrt(device.read(xp.sum(residuals * residuals, axis=1)))
-        floor = noise + 100 * _EPS * np.abs(values).max()
-        converged = bool((lengths <= tol * np.abs(values[:k]) + floor).all())
-        if converged or step + 1 == max_passes:
-            break
-        if size == basis.shape[0]:
-            size = n_blocks // 2 * b
-            basis[:size, :] = device.put(rotation[:size]) @ basis
-            projected[:size, :size] = np.diag(values[:size])
+        values, rotation, unchecked_cost = values[::-1], rotation[:, ::-1].T, 0.0
+        residuals = np.linalg.norm(rotation[:k, -width:] @ device.read(image @ block.T), axis=1)
+        # What the known pairs leave is applied with an error between their size and its own.
+        top = abs(values).max()
+        top = top if known is None else np.sqrt(known.values[0] * top)
+        slack = problem.tol * abs(values[:k]) + problem.noise + 4 * basis.eps * top
+        converged = bool((residuals <= slack).all())
+        if converged or is_last:
+            return Pairs(values[:k], basis.combined(rotation[:k], n_known), converged), slack
+        if is_full:
+            n_kept = min(k + (size - k) // 3, most - width)
+            kept, basis.size = basis.combined(rotation[:n_kept], n_known), n_known
+            basis.append(kept)
+            projected[:], linked = 0.0, n_known
+            projected[:n_kept, :n_kept] = np.diag(values[:n_kept])
 
-    vectors = basis[:size, :].T @ device.put(rotation[:k].T)
-    return Eigenpairs(values[:k].copy(), vectors, converged)
+
+def _most_vectors(problem: Problem, k: int, max_passes: int, n_known: int) -> int:
+    size, width = problem.size, problem.width
+    affordable = max(working_memory() // (32 * size), 2 * max(k, width) + 2 * width)
+    return min(
+        2 * k + 8 * width, affordable, k + (max_passes + 1) * width, size - n_known - 2 * width
+    )
 
 
-def _orthonormal_rows(block: Array, basis: Array, jitter: Array, device: Device) -> Array:
-    """As many orthonormal rows as `block` has, which span its part outside the rows of `basis`.
+def stored_times(matrix: Array, device: Device, columns: Array) -> Array:
+    """`matrix @ columns` as float64, multiplied in the matrix's dtype."""
+    xp, (m, n) = device.xp, matrix.shape
+    rounded = xp.astype(columns, matrix.dtype, copy=False)
+    out = device.empty((m, columns.shape[1]), xp.float64)
 
-    Directions that it lacks come from `jitter`, random values of its shape within [-1, 1].
-    """
-    xp = device.xp
-    largest = xp.max(xp.abs(block))
-    block = block / xp.where(largest > 0, largest, 1.0) + 4 * _EPS * jitter
-    for attempt in range(_MOST_ORTHOGONALISATIONS):
-        if attempt:
-            block -= (block @ basis.T) @ basis
-        squares, rotation = np.linalg.eigh(device.read(block @ block.T))
-        lengths = np.sqrt(np.maximum(squares, _EPS * squares[-1]))
-        block = device.put((rotation / lengths).T) @ block
-        if attempt and squares[0] > 0.5 and squares[-1] < 2:  # Nothing cancelled.
-            break
-    return block
+    def multiply(start: int, stop: int) -> None:
+        out[start:stop, :] = xp.astype(matrix[start:stop, :] @ rounded, xp.float64, copy=False)
+
+    each_block(device, multiply, blocks_for(device, m, 2 * n, least_rows=192))
+    return out
+
+
+def completed(columns: Array, n_clean: int, k: int, device: Device) -> Array:
+    """`k` orthonormal columns. The first `n_clean` given are so already; any lacking are random."""
+    xp, (n, n_given) = device.xp, columns.shape
+    if n_clean == k:
+        return columns
+    noise = device.put(np.random.default_rng(0).standard_normal((n, k - n_given)))
+    head, tail = columns[:, :n_clean], xp.astype(noise, columns.dtype)
+    if n_clean < n_given:
+        tail = xp.concat([columns[:, n_clean:], tail], axis=1)
+    for _ in range(2):
+        tail = xp.linalg.qr(tail - head @ (head.T @ tail))[0]
+    return xp.concat([head, tail], axis=1)
+
+
+class _Basis:
+    """Orthonormal rows, in the first `size` lines of `space`."""
+
+    def __init__(self, space: Array, device: Device) -> None:
+        self._space, self._device, self._rng = space, device, np.random.default_rng(0)
+        limits = device.xp.finfo(space.dtype)
+        self.size, self.eps, self._tiny = 0, float(limits.eps), float(limits.smallest_normal)
+
+    def _blocks(self, first: int) -> list[tuple[int, int]]:
+        return blocks_for(self._device, self._space.shape[1], 4 * (self.size - first), 2048)
+
+    def typed(self, array: Array) -> Array:
+        return self._device.xp.astype(array, self._space.dtype, copy=False)
+
+    def noise(self, n_rows: int) -> Array:
+        return self.typed(self._device.put(self._rng.random((n_rows, self._space.shape[1])) - 0.5))
+
+    def append(self, rows: Array) -> None:
+        self._space[self.size : self.size + rows.shape[0], :] = self.typed(rows)
+        self.size += rows.shape[0]
+
+    def combined(self, weights: np.ndarray, first: int) -> Array:
+        """`weights` times the rows from `first` on."""
+        return self._combined(self._device.put(weights), first)
+
+    def _combined(self, weights: Array, first: int) -> Array:
+        weights, rows = self.typed(weights), self._space[first : self.size, :]
+        out = self._device.empty((weights.shape[0], rows.shape[1]), rows.dtype)
+
+        def combine(start: int, stop: int) -> None:
+            out[:, start:stop] = weights @ rows[:, start:stop]
+
+        each_block(self._device, combine, self._blocks(first))
+        return out
+
+    def remove_from(self, block: Array, first: int) -> tuple[Array, Array]:
+        """`block` less its parts along the rows from `first` on, and the sizes of those parts."""
+        rows = self._space[first : self.size, :]
+
+        def overlap(start: int, stop: int) -> Array:
+            return block[:, start:stop] @ rows[:, start:stop].T
+
+        overlaps = sum_blocks(self._device, overlap, self._blocks(first))
+        return block - self._combined(overlaps, first), overlaps
+
+    def orthonormal(self, block: Array) -> Array:
+        """Orthonormal rows outside the basis that span the rest of `block`, and else are random."""
+        device = self._device
+        for attempt in range(_MOST_ORTHOGONALISATIONS):
+            squares, rotation = np.linalg.eigh(device.read(block @ block.T).astype(np.float64))
+            lengths = np.sqrt(np.maximum(squares, self.eps * squares[-1] + self._tiny))
+            block = self.typed(device.put((rotation / lengths).T)) @ block
+            if attempt and squares[0] > 0.25 and squares[-1] < 4:  # Nothing cancelled.
+                break
+            if attempt >= 2:
+                block += self.eps * self.noise(block.shape[0])
+            if self.size:
+                block = self.remove_from(block, 0)[0]
+        return block

@@ -157,7 +157,9 @@ class PCA(FittedPCA):
         device = cuda.gpu_holding(stream.pieces[0]) or CPU
         with device.active(), single_threaded_blas():
             axes = axes_of(stream, device, request)
+        edited = dict(vars(self))
         self._store(axes, stream.moments, request, recipient or NUMPY)
+        vars(self).update(edited)
         return vars(self)[name]
 
     def _placed_to_fit(self, table: Table) -> AbstractContextManager[Rows]:

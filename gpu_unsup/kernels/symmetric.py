@@ -1,13 +1,15 @@
 """Some eigenpairs of a stored symmetric matrix, where the Array API would find them all."""
 
+import numpy as np
+
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.bodies import bodies_for
 
 
-def top_eigenpairs(matrix: Array, k: int, device: Device) -> tuple[Array, Array]:
+def top_eigenpairs(matrix: Array, k: int, device: Device) -> tuple[np.ndarray, Array]:
     """The `k` largest eigenvalues of a finite float64 matrix, descending, and their vectors.
 
-    The vectors are columns. The host may wait.
+    The values are on the host, and the vectors are columns.
     """
     values, vectors = bodies_for(device, "symmetric").last_eigenpairs(matrix, k, device)
-    return device.xp.flip(values[-k:]), device.xp.flip(vectors[:, -k:], axis=1)
+    return values[::-1][:k], device.xp.flip(vectors[:, -k:], axis=1)

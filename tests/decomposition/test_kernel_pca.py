@@ -12,18 +12,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 
 from gpu_unsup import KernelPCA, config_context
-from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup.kernels.cpu import pool
 
 KERNELS = ["linear", "cosine", "rbf", "poly", "sigmoid"]
 WHOLE, ITERATED = 40, 330  # Numbers of rows that take each route, for a few components.
-
-
-@pytest.fixture(autouse=True)
-def one_blas_thread():
-    """scikit-learn's small eigenproblems take seconds when its threads must share busy cores."""
-    with single_threaded_blas():
-        yield
 
 
 def sample(n, d=5, dtype=np.float64, seed=0):

@@ -177,10 +177,12 @@ def test_other_bad_input_names_its_cause():
         PCA(2).partial_fit(documents(200, 1000))
 
 
-def test_edited_attributes_are_the_ones_used():
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_edited_attributes_are_the_ones_used(method):
     X = blobs(dtype=np.float32)[0]
-    model = PCA(2).fit(X)
-    model.mean_[:], model.components_ = 0, np.eye(3, 5)
+    model = getattr(PCA(2), method)(X)
+    model.components_ = np.eye(3, 5)
+    model.mean_[:] = 0
     assert_array_equal(model.transform(X), X[:, :3])
 
 

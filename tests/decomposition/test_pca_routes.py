@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array, random_array
 from sklearn.exceptions import ConvergenceWarning
 
-from gpu_unsup import PCA, DeviceError, config_context
+from gpu_unsup import PCA, DeviceError, KernelPCA, config_context
 from gpu_unsup._algorithms.pca import axes, spectrum
 from gpu_unsup.kernels.cpu import pool
 
@@ -114,6 +114,14 @@ def test_float32_at_any_offset_and_unit(backend, offset, unit):
     assert_allclose(whitened.mean(axis=0), 0, atol=1e-5)
 
 
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize(("largest", "smallest"), [(1e-40, 1e-41), (1e-35, 1e-39), (1e36, 1e33)])
+def test_float32_is_whitened_at_the_ends_of_its_range(backend, container, largest, smallest):
+    X = (with_spreads(np.geomspace(largest, smallest, 3), 50, 3)).astype(np.float32)
+    whitened = PCA(3, whiten=True, device=backend.option).fit_transform(container(X))
+    assert_allclose(np.cov(whitened.T), np.eye(3), atol=1e-2)
+
+
 @pytest.mark.parametrize("n_batches", [None, 1, 9])
 def test_a_condition_of_a_billion_is_whitened(backend, n_batches):
     X, model = with_spreads(np.logspace(0, -9, 6), 600, 6), PCA(whiten=True, device=backend.option)
@@ -151,11 +159,12 @@ def test_an_iteration_that_is_cut_short_says_so(monkeypatch):
         PCA(3).fit(X)
 
 
-def test_an_eigensolver_that_fails_in_silence_is_noticed(emulated, monkeypatch):
+@pytest.mark.parametrize("model", [PCA(device="cuda"), KernelPCA(kernel="rbf", device="cuda")])
+def test_an_eigensolver_that_fails_in_silence_is_noticed(emulated, monkeypatch, model):
     xp, X = emulated.device.xp, with_spreads([3, 2, 1], 20, 3)
     monkeypatch.setattr(xp.linalg, "eigh", lambda matrix: (xp.linalg.diagonal(matrix), matrix))
     with pytest.raises(DeviceError, match="eigensolver of cuda:0 failed"):
-        PCA(device="cuda").fit(X)
+        model.fit(X)
 
 
 @pytest.mark.parametrize(

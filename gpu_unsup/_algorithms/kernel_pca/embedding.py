@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_unsup._algorithms.eigen import completed
 from gpu_unsup._algorithms.kernel_pca import linear, matrices
 from gpu_unsup._algorithms.kernel_pca.matrices import Kernel
 from gpu_unsup._algorithms.kernel_pca.preimage import ridge_coefficients
@@ -58,7 +59,7 @@ def fit_embedding(
     kernel: Kernel | str, rows: Rows, k: int, limits: Limits, search: Search, *, drop_zeros: bool
 ) -> Embedding:
     if isinstance(kernel, str):
-        return _fit_linear(linear.features(kernel, rows), k, limits, search, drop_zeros)
+        return _fit_linear(linear.features(kernel, rows), k, limits, drop_zeros)
     device, xp = rows.device, rows.device.xp
     found = leading_spectrum(kernel, rows, k, search)
     values, vectors = _cleaned(found.values, found.norm, limits), found.vectors
@@ -74,7 +75,7 @@ def fit_embedding(
     )
 
 
-def _fit_linear(rows: Rows, k: int, limits: Limits, search: Search, drop_zeros: bool) -> Embedding:
+def _fit_linear(rows: Rows, k: int, limits: Limits, drop_zeros: bool) -> Embedding:
     device, xp = rows.device, rows.device.xp
     axes, mean = linear.leading_axes(rows, k)
     rounding = (4 * _EPS) ** 2 * rows.shape[0] * (mean @ mean)
@@ -85,7 +86,7 @@ def _fit_linear(rows: Rows, k: int, limits: Limits, search: Search, drop_zeros: 
 
     vectors = linear.coordinates(rows, mean, directions[:rank])
     vectors /= xp.astype(device.put(np.sqrt(values[:rank])), vectors.dtype)
-    vectors = linear.completed(vectors, len(values), search.rng, device)
+    vectors = completed(vectors, rank, len(values), device)
     signs = _signs(vectors, device)
     vectors *= signs
     weights = device.put(directions.T) * signs

@@ -6,7 +6,7 @@ from gpu_unsup._algorithms.kernel_pca.matrices import check_fits_in_memory
 from gpu_unsup._algorithms.kernel_pca.preimage import solve_ridge, unsolvable
 from gpu_unsup._algorithms.pca.axes import Axes, Request, checked_moments, principal_axes
 from gpu_unsup._algorithms.pca.projection import project
-from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import stored_values
 from gpu_unsup.kernels.csr_products import csr_multiplier
 from gpu_unsup.kernels.rows import Rows
@@ -41,17 +41,6 @@ def coordinates(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
     if len(directions) == 0:
         return rows.device.empty((rows.shape[0], 0), rows.dtype)
     return project(rows, mean, directions)
-
-
-def completed(vectors: Array, k: int, rng: np.random.Generator, device: Device) -> Array:
-    """Orthonormal `vectors`, with arbitrary others to make `k`."""
-    xp, (n, count) = device.xp, vectors.shape
-    if count == k:
-        return vectors
-    others = xp.astype(device.put(rng.standard_normal((n, k - count))), vectors.dtype)
-    for _ in range(2):
-        others = xp.linalg.qr(others - vectors @ (vectors.T @ others))[0]
-    return xp.concat([vectors, others], axis=1)
 
 
 def ridge_coefficients(kernel: str, embedding: Rows, targets: Array, alpha: float) -> Array:

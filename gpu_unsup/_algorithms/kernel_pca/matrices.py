@@ -7,10 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from gpu_unsup._algorithms.eigen import Operator
+from gpu_unsup._algorithms.eigen import Operator, stored_times
 from gpu_unsup._core.blocks import blocks_within_budget, working_memory
 from gpu_unsup._core.device import Array, Device
-from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.gram import Formula, gram_operator, kernel_matrix, kernel_times
 from gpu_unsup.kernels.rows import Rows
 
@@ -49,7 +48,7 @@ def operator_of(kernel: Kernel, rows: Rows) -> Operator:
     if isinstance(kernel, Formula):
         return gram_operator(kernel, rows)
     matrix = rows.values if kernel is None else whole_matrix(kernel, rows)
-    return partial(_stored_times, matrix, rows.device)
+    return partial(stored_times, matrix, rows.device)
 
 
 def times(kernel: Kernel, queries: Rows, points: Rows, vectors: Array) -> Array:
@@ -57,21 +56,10 @@ def times(kernel: Kernel, queries: Rows, points: Rows, vectors: Array) -> Array:
     if isinstance(kernel, Formula):
         return kernel_times(kernel, queries, points, vectors)
     if kernel is None:
-        return _stored_times(queries.values, queries.device, vectors)
+        return stored_times(queries.values, queries.device, vectors)
     X, Y, device = _read_only(queries), _read_only(points), queries.device
     blocks = blocks_within_budget(len(X), 8 * len(Y), 2**24)
     return device.xp.concat([device.put(cdist(X[a:b], Y, kernel)) @ vectors for a, b in blocks])
-
-
-def _stored_times(matrix: Array, device: Device, vectors: Array) -> Array:
-    xp, (m, n) = device.xp, matrix.shape
-    rounded, out = xp.astype(vectors, matrix.dtype), device.empty((m, vectors.shape[1]), xp.float64)
-
-    def multiply(start: int, stop: int) -> None:
-        out[start:stop, :] = xp.astype(matrix[start:stop, :] @ rounded, xp.float64, copy=False)
-
-    each_block(device, multiply, blocks_for(device, m, n, least_rows=192))
-    return out
 
 
 def _read_only(rows: Rows) -> np.ndarray:

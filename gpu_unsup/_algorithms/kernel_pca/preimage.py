@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_unsup._algorithms.eigen import Operator, largest_eigenpairs
+from gpu_unsup._algorithms.eigen import Operator, Problem, largest_eigenpairs
 from gpu_unsup._algorithms.kernel_pca import matrices
 from gpu_unsup._algorithms.kernel_pca.matrices import Kernel
 from gpu_unsup._core.blocks import working_memory
@@ -72,12 +72,13 @@ def _deflation(multiply: Operator, n: int, alpha: float, device: Device) -> Oper
     count = min(max(working_memory() // (128 * n), _LEAST_DEFLATED), _MOST_DEFLATED)
     start = multiply(device.put(np.random.default_rng(0).standard_normal((n, count))))
     matrices.check_finite(start, device)
-    values, vectors, _ = largest_eigenpairs(multiply, start, count, device, tol=0, max_passes=1)
+    problem = Problem(multiply, n, count, 0.0, device, start.dtype, tol=0.0)
+    values, vectors, _ = largest_eigenpairs(problem, count, max_passes=1, start=start)
     levels = np.maximum(values, 0) + alpha
     if not levels[-1] > 0:
         raise unsolvable(alpha)
     cuts = device.put(1 - levels[-1] / levels)[:, None]
-    return lambda residual: residual - vectors @ (cuts * (vectors.T @ residual))
+    return lambda residual: residual - vectors.T @ (cuts * (vectors @ residual))
 
 
 def unsolvable(alpha: float) -> ValueError:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.eigen import largest_eigenpairs
+from gpu_unsup._algorithms.eigen import Problem, largest_eigenpairs
 from gpu_unsup._algorithms.kernel_pca import matrices
 from gpu_unsup._algorithms.kernel_pca.matrices import Kernel
 from gpu_unsup._core.blocks import round_up, working_memory
@@ -19,6 +19,7 @@ _BLOCK_BITS = 512  # Products take vectors in groups of about this size.
 # With fewer rows than these, the whole matrix is solved: if it fits, and in any case.
 _QUICK_ROWS_PER_VECTOR, _LEAST_ROWS_PER_VECTOR = 20, 8
 _WIDEST = 64
+_COST_PER_VALUE = 8  # Of the matrix, for each vector.
 _ASYMMETRY = 1e-3
 # Float32 kernel values serve while the eigenvalues are at least this share of what rounds in them.
 _LEAST_SHARE, _LEAST_FLOAT32_NORM = 1e-3, 1e-20
@@ -75,11 +76,12 @@ def _of_whole_matrix(kernel: Kernel, rows: Rows, k: int) -> Spectrum:
         raise matrices.not_finite()
     if kernel is None:
         _check_symmetric(matrix, device)
+        matrix = (matrix + matrix.T) / 2
     means = xp.mean(matrix, axis=0)
     matrix = matrix - means
     matrix -= (means - xp.mean(means))[:, None]
     values, vectors = top_eigenpairs(matrix, k, device)
-    return Spectrum(device.read(values), vectors, means, norm)
+    return Spectrum(values, vectors, means, norm)
 
 
 def _by_iteration(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectrum | None:
@@ -104,16 +106,13 @@ def _by_iteration(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectru
     def centred(vectors: Array) -> Array:
         return vectors - xp.mean(vectors, axis=0)
 
-    values, vectors, converged = largest_eigenpairs(
-        lambda vectors: centred(multiply(centred(vectors))),
-        centred(images),
-        k,
-        device,
-        tol=search.tol,
-        noise=float(xp.finfo(rows.dtype).eps) * norm / math.sqrt(n),
-        max_passes=search.max_passes,
-    )
-    return Spectrum(values, vectors, images[:, 0] / n, norm, converged)
+    def operator(vectors: Array) -> Array:
+        return centred(multiply(centred(vectors)))
+
+    cost, noise = _COST_PER_VALUE * n * n * width, xp.finfo(rows.dtype).eps * norm / math.sqrt(n)
+    problem = Problem(operator, n, width, cost, device, xp.float64, search.tol, float(noise))
+    pairs = largest_eigenpairs(problem, k, search.max_passes, start=centred(images))
+    return Spectrum(pairs.values, pairs.vectors.T, images[:, 0] / n, norm, pairs.converged)
 
 
 def _norm(matrix: Array, device: Device) -> float:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpu_unsup._algorithms.eigen import completed
 from gpu_unsup._algorithms.pca.centred import Centred, centred
 from gpu_unsup._algorithms.pca.likelihood import most_likely_rank
 from gpu_unsup._algorithms.pca.spectrum import Spectrum, Target, find_spectrum
@@ -95,16 +96,8 @@ def _other_side(matrix: Centred, spectrum: Spectrum, k: int, request: Request) -
     is_easy = request.is_single and values[n_real - 1] >= 1e-3 * values[0]
     dtype = matrix.rows.dtype if is_easy else xp.float64
     weights = spectrum.vectors[:n_real, :].T / device.put(np.sqrt(values[:n_real]))
-    axes = matrix.times(weights, dtype)
-    if n_clean == k:
-        return axes.T
     # Small axes have picked up traces of the large ones, and those of no variance are arbitrary.
-    noise = np.random.default_rng(0).standard_normal((matrix.length, k - n_real))
-    head = axes[:, :n_clean]
-    tail = xp.concat([axes[:, n_clean:], xp.astype(device.put(noise), dtype)], axis=1)
-    for _ in range(2):
-        tail = xp.linalg.qr(tail - head @ (head.T @ tail))[0]
-    return xp.concat([head.T, tail.T])
+    return completed(matrix.times(weights, dtype), n_clean, k, device).T
 
 
 def _signed(directions: np.ndarray) -> np.ndarray:

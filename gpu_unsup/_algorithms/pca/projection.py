@@ -1,5 +1,7 @@
 """From rows to their coordinates along the axes, and back."""
 
+import math
+
 import numpy as np
 
 from gpu_unsup._algorithms.pca.centred import centred
@@ -10,9 +12,11 @@ from gpu_unsup.kernels.rows import Rows
 
 def project(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
     """`(rows - mean) @ directions.T` in the dtype of the rows, which are unchecked."""
-    matrix = centred(rows, mean)
+    # Whitening tiny rows makes directions that float32 cannot hold, so the rows take their size.
+    unit = 2.0 ** -max(math.frexp(abs(directions).max(initial=0))[1] - 1, 0)
+    matrix = centred(rows, mean, unit)
     with np.errstate(invalid="ignore"):
-        scores = matrix.times(rows.device.put(directions.T), rows.dtype)
+        scores = matrix.times(rows.device.put(directions.T * unit), rows.dtype)
     matrix.check_values()
     return scores
 

@@ -5,24 +5,23 @@ eigenvalue, or the sum of the others, too small for that arithmetic to resolve.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.pca.centred import Centred
-from gpu_unsup._algorithms.pca.lanczos import (
+from gpu_unsup._algorithms.eigen import (
     COST_OF_EIGH,
-    OutOfBudget,
     Pairs,
     Problem,
-    leading_pairs,
+    largest_eigenpairs,
+    stored_times,
 )
+from gpu_unsup._algorithms.pca.centred import Centred
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
-from gpu_unsup._core.errors import DeviceError
-from gpu_unsup.kernels.blocked import blocks_for, each_block, sum_blocks
+from gpu_unsup.kernels.blocked import sum_blocks
+from gpu_unsup.kernels.symmetric import top_eigenpairs
 
 # The least share of the largest eigenvalue that is resolved: by float32 products, and by float64
 # products to the digits that float32 data and float64 data deserve.
@@ -63,11 +62,9 @@ def find_spectrum(matrix: Centred, target: Target, *, may_iterate: bool) -> Spec
     pays = may_iterate and per_column * (10 * width + 4 * k) < direct_cost
     if size >= max(_LEAST_ITERATED_SIZE, (8 if fits else 4) * k) and (pays or not fits):
         budget = direct_cost if fits else (per_column + 100 * k * size) * _MOST_COLUMNS
-        try:
-            return _iterated(matrix, target, width, budget)
-        except OutOfBudget as stopped:
-            if not fits:
-                return _finished(stopped.pairs, target)._replace(converged=False)
+        spectrum = _iterated(matrix, target, width, budget)
+        if spectrum.converged or not fits:
+            return spectrum
     return _direct(matrix, target)
 
 
@@ -77,7 +74,7 @@ def _finished(pairs: Pairs, target: Target, rest: float | None = None) -> Spectr
     if rest is None:
         rest = target.total - values.sum()
     has_rest = len(values) < target.rank and rest > _NULL * values[0]
-    return Spectrum(values, pairs.vectors, rest if has_rest else 0.0)
+    return Spectrum(values, pairs.vectors, rest if has_rest else 0.0, pairs.converged)
 
 
 def _smallest_that_matters(values: np.ndarray, target: Target) -> float:
@@ -108,8 +105,9 @@ def _direct(matrix: Centred, target: Target) -> Spectrum:
     resolved = _RESOLVED_FOR_SINGLE if target.is_single else _RESOLVED_IN_DOUBLE
     if _smallest_that_matters(pairs.values, target) >= resolved * pairs.values[0]:
         return _finished(pairs, target)
-    basis = pairs.vectors if len(pairs.values) == matrix.width else _eigh(cross, device).vectors
-    return _from_square_root(matrix, basis, target)
+    if len(pairs.values) < matrix.width:
+        pairs = _pairs_of(cross, matrix.width, _DOUBLE_TOL, device)
+    return _from_square_root(matrix, pairs.vectors, target)
 
 
 def _from_square_root(matrix: Centred, basis: Array, target: Target) -> Spectrum:
@@ -132,28 +130,29 @@ def _from_square_root(matrix: Centred, basis: Array, target: Target) -> Spectrum
 def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spectrum:
     xp, k = matrix.xp, target.k
 
-    def problem(dtype: Any, tol: float) -> Problem:
+    def search(dtype: Any, tol: float, count: int, known: Pairs | None = None) -> Pairs:
         operator, cost = partial(matrix.cross_times, dtype=dtype), matrix.cost_of_cross_times(width)
-        return Problem(operator, cost / width, matrix.width, matrix.device, dtype, tol)
+        tol = max(tol, target.tol)
+        problem = Problem(operator, matrix.width, width, cost, matrix.device, dtype, tol)
+        return largest_eigenpairs(problem, count, problem.passes_within(budget, k), known=known)
 
     if _single_might_do(matrix, target):
-        pairs = leading_pairs(problem(xp.float32, max(target.tol, _SINGLE_TOL)), k, width, budget)
-        if _smallest_that_matters(pairs.values, target) >= _RESOLVED_IN_SINGLE * pairs.values[0]:
+        pairs = search(xp.float32, _SINGLE_TOL, k)
+        least = _smallest_that_matters(pairs.values, target)
+        if least >= _RESOLVED_IN_SINGLE * pairs.values[0]:
             return _finished(pairs, target)
 
-    precise = problem(
-        xp.float64, max(target.tol, _SINGLE_TOL**1.5 if target.is_single else _DOUBLE_TOL)
-    )
-    pairs, n_known = leading_pairs(precise, k, width, budget), 0
+    tol = _SINGLE_TOL**1.5 if target.is_single else _DOUBLE_TOL
+    pairs, n_known = search(xp.float64, tol, k), 0
     # Pairs that are lost beside the largest are sought again, without those that were resolved.
-    while pairs.values[n_known] > _NULL * pairs.values[0]:
+    while pairs.converged and pairs.values[n_known] > _NULL * pairs.values[0]:
         found = pairs.values[n_known:]
         n_known += int(np.sum(found >= _RESOLVED_IN_DOUBLE * found[0]))
         if n_known >= min(k, target.rank):
             break
         known = Pairs(pairs.values[:n_known], pairs.vectors[:n_known, :])
-        more = leading_pairs(precise, k - n_known, width, budget, known)
-        pairs = Pairs(np.r_[known.values, more.values], xp.concat([known.vectors, more.vectors]))
+        values, vectors, converged = search(xp.float64, tol, k - n_known, known)
+        pairs = Pairs(np.r_[known.values, values], xp.concat([known.vectors, vectors]), converged)
     is_rest_lost = (
         k < target.rank and pairs.values.sum() > (1 - _RESOLVED_FOR_SINGLE) * target.total
     )
@@ -174,30 +173,11 @@ def _squares_outside(matrix: Centred, vectors: Array) -> float:
 def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
     """The first `k` pairs of a stored matrix."""
     size = cross.shape[0]
-
-    def operator(columns: Array) -> Array:
-        out = device.empty(columns.shape, cross.dtype)
-
-        def multiply(start: int, stop: int) -> None:
-            out[start:stop, :] = cross[start:stop, :] @ columns
-
-        each_block(device, multiply, blocks_for(device, size, 2 * size))
-        return out
-
     if size >= max(_LEAST_ITERATED_SIZE, 10 * k):
-        problem = Problem(operator, 4 * size**2, size, device, cross.dtype, tol)
-        with suppress(OutOfBudget):
-            return leading_pairs(problem, k, 8, COST_OF_EIGH * size**3)
-    values, vectors = _eigh(cross, device)
-    return Pairs(values[:k], vectors[:k, :])
-
-
-def _eigh(cross: Array, device: Device) -> Pairs:
-    xp = device.xp
-    values, vectors = xp.linalg.eigh(cross)
-    # CuPy's eigh does not say when it fails, so the result must pass a test.
-    error = xp.max(xp.abs(cross @ xp.sum(vectors, axis=1) - vectors @ values))
-    found = device.read(xp.concat([values, error[None]]))
-    if not found[-1] <= 1e-9 * found[-2]:
-        raise DeviceError(f"The eigensolver of {device.name} failed. Use device='cpu'.")
-    return Pairs(found[-2::-1], xp.flip(vectors, axis=1).T)
+        operator = partial(stored_times, cross, device)
+        problem = Problem(operator, size, 8, 32 * size**2, device, cross.dtype, tol)
+        pairs = largest_eigenpairs(problem, k, problem.passes_within(COST_OF_EIGH * size**3, k))
+        if pairs.converged:
+            return pairs
+    values, vectors = top_eigenpairs(cross, k, device)
+    return Pairs(values, vectors.T)

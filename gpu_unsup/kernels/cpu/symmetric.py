@@ -5,13 +5,14 @@ from scipy.linalg import eigh
 
 from gpu_unsup._core.device import Device
 
-_ROWS_PER_PAIR = 6  # With fewer, finding all pairs is quicker than finding each.
+# With fewer rows, finding all pairs is quicker than finding each.
+_ROWS_PER_PAIR, _LEAST_ROWS = 6, 24
 
 
 def last_eigenpairs(matrix: np.ndarray, k: int, device: Device) -> tuple[np.ndarray, np.ndarray]:
     n = len(matrix)
-    if n >= _ROWS_PER_PAIR * k:
+    if n >= max(_ROWS_PER_PAIR * k, _LEAST_ROWS):
         values, vectors = eigh(matrix.T, subset_by_index=(n - k, n - 1), check_finite=False)
         if len(values) == k:  # LAPACK can come up short within a cluster of equal values.
             return values, vectors
-    return eigh(matrix.T, driver="evd", check_finite=False)
+    return np.linalg.eigh(matrix.T)
