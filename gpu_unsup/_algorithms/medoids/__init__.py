@@ -1,0 +1,1 @@
+"""k-medoids, by swaps that can be scored with no matrix of distances."""
