@@ -16,7 +16,8 @@ _CONVERSIONS = {
     "euclidean": (np.square, np.sqrt),
     "cosine": (lambda distances: 2 * distances, lambda reduced: np.minimum(reduced / 2, 2)),
     "haversine": (
-        lambda distances: (2 * np.sin(distances / 2)) ** 2,
+        # Floors may pass half a turn, where the chord would shrink again.
+        lambda angles: np.where(angles < np.pi, 2 * np.sin(angles / 2), angles) ** 2,
         lambda reduced: 2 * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1)),
     ),
 }
