@@ -11,10 +11,11 @@ from sklearn.metrics.pairwise import haversine_distances, pairwise_distances
 from gpu_unsup._algorithms.distances.blocks import distance_blocks
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.intake import take_in
-from gpu_unsup._core.matrix import map_arrays
+from gpu_unsup._core.matrix import map_arrays, stored_values
 from gpu_unsup._core.metric import TUNED, resolve_metric
 from gpu_unsup.kernels.distances import distances_to_all
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.unit import unit_rows
 
 
 def rows_on(device, X):
@@ -72,6 +73,23 @@ def test_wide_rows_against_themselves_are_exactly_symmetric(dtype):
     assert_array_equal(result, distances_to_all(rows, X.copy()))
     assert_array_equal(result, result.T)
     assert_allclose(result, cdist(X, X), rtol=30 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("d", [1, 5, 70])
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_unit_rows_of_any_length(backend, d, layout):
+    device, X = backend.device, sample(9, d, dtype=np.float32)
+    X *= np.float32([1, 0, 1e-30, 1e12, 1, 1, 1, 1, 0])[:, None]
+    norms = np.linalg.norm(X.astype(np.float64), axis=1)
+    expected = X / np.where(norms > 0, norms, 1)[:, None]
+    for name in "float32", "float64":
+        unit, lengths = unit_rows(rows_on(device, layout(X)), getattr(device.xp, name))
+        values = device.read(stored_values(unit.values))
+        assert values.dtype == name
+        assert_allclose(
+            values, expected[X != 0] if unit.is_sparse else expected, 4 * np.finfo(name).eps
+        )
+        assert_allclose(device.read(lengths), norms, 1e-15)
 
 
 @pytest.mark.parametrize("metric", TUNED)
@@ -140,6 +158,9 @@ def test_precomputed_blocks_are_the_input(backend):
         (csr_array(abs(sample(20, 20))), "precomputed", "must be dense"),
         (sample(20, 3), "euclidian", "Unknown metric 'euclidian'.*euclidean"),
         (np.vstack([sample(19, 3), np.ones(3)]), "correlation", "NaN between rows 0 and 19"),
+        (sample(20, 3) @ sample(3, 4, 1), "mahalanobis", "singular"),
+        (np.c_[sample(20, 3), np.full(20, 0.1)], "mahalanobis", "singular"),
+        (sample(20, 20), "mahalanobis", "singular"),
         (90 * sample(20, 2), "haversine", "degrees"),
     ],
 )

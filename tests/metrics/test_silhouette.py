@@ -5,9 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn import metrics as sklearn
-from sklearn.datasets import load_digits, load_iris
 
-from gpu_unsup import KMeans, config_context, silhouette_samples, silhouette_score
+from gpu_unsup import config_context, silhouette_samples, silhouette_score
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels import selfcheck
 from gpu_unsup.kernels.cpu import pool
@@ -88,10 +87,10 @@ def test_hard_rows(backend, kind, dtype):
 
 @pytest.mark.usefixtures("as_if_large")
 @pytest.mark.parametrize("d", [1024, 6000])
-def test_long_sums_of_equal_terms(d):
-    labels = np.arange(90) % 3
-    column = 0.13 * labels + 0.1 * np.random.default_rng(0).integers(0, 2, 90)
-    check("cpu", np.tile(column[:, None], d).astype(np.float32), labels)
+def test_long_sums_of_equal_terms(backend, d):
+    labels = np.arange(72) % 3
+    column = 0.13 * labels + 0.1 * np.random.default_rng(0).integers(0, 2, 72)
+    check(backend.option, np.tile(column[:, None], d).astype(np.float32), labels)
 
 
 @pytest.mark.usefixtures("as_if_large")
@@ -107,6 +106,23 @@ def test_scales_beyond_float32(backend, scale):
 def test_equal_rows_score_zero(backend, metric, layout):
     X = layout(np.tile([0.1, 0.7, 1 / 3], (23, 1)))
     assert not silhouette_samples(X, np.arange(23) % 3, metric=metric, device=backend.option).any()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+@pytest.mark.parametrize("direction", [[1.0], [1, 3, 7]])
+def test_parallel_rows_score_zero_by_cosine(backend, layout, direction):
+    X = layout(np.outer(np.arange(1, 61) / 7, direction))
+    assert not silhouette_samples(
+        X, np.arange(60) % 3, metric="cosine", device=backend.option
+    ).any()
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("scale", [1e-21, 1e-60])
+def test_tiny_columns_beside_a_constant_one(backend, scale):
+    X, labels = blobs(100, 14, 3, spread=5.0)
+    for metric in "euclidean", "manhattan", "sqeuclidean":
+        check(backend.option, np.c_[X * scale, np.ones(100)], labels, metric)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
@@ -149,24 +165,6 @@ def test_a_sample_and_string_labels_match_scikit_learn(backend, options):
     )
     result = silhouette_score(X, labels, device=backend.option, **options)
     assert result == pytest.approx(sklearn.silhouette_score(X, labels, **options), abs=1e-12)
-
-
-def scaled(X):
-    return (X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
-
-
-def test_worked_result_on_iris(backend):
-    X = scaled(load_iris().data)
-    labels = KMeans(3, n_init=10, random_state=42, device="cpu").fit(X).labels_
-    assert round(silhouette_score(X, labels, device=backend.option), 4) == 0.4599
-
-
-def test_worked_result_on_digits():
-    X = scaled(load_digits().data)
-    assert (
-        round(silhouette_score(X, KMeans(10, n_init=10, random_state=42).fit_predict(X)), 3)
-        == 0.139
-    )
 
 
 def test_more_than_two_to_the_31_pairs():

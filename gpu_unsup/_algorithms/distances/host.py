@@ -86,5 +86,20 @@ def _fitted(metric: Metric, rows: np.ndarray) -> dict[str, np.ndarray]:
     if metric.name == "seuclidean" and "V" not in metric.params:
         return {"V": rows.var(axis=0, ddof=1)}
     if metric.name == "mahalanobis" and "VI" not in metric.params:
-        return {"VI": np.linalg.inv(np.atleast_2d(np.cov(rows.T)))}
+        return {"VI": _inverse_covariance(rows)}
     return {}
+
+
+def _inverse_covariance(rows: np.ndarray) -> np.ndarray:
+    n, d = rows.shape
+    if n > d and np.ptp(rows, axis=0).all():
+        covariance = np.atleast_2d(np.cov(rows.T))
+        spreads = np.sqrt(covariance.diagonal())
+        units = np.outer(spreads, spreads)
+        if np.linalg.matrix_rank(covariance / units, hermitian=True) == d:
+            return np.linalg.inv(covariance / units) / units
+    raise ValueError(
+        f"The Mahalanobis distance needs the inverse covariance, but that of these {n:,} rows and "
+        f"{d:,} columns is singular. Drop columns that are constant or follow from others, reduce "
+        "them with PCA, or give VI."
+    )

@@ -2,7 +2,7 @@
 
 from gpu_unsup._algorithms.distances.blocks import distance_blocks
 from gpu_unsup._algorithms.distances.host import HostDistances
-from gpu_unsup._algorithms.distances.tuned import TunedDistances, alike, points_of
+from gpu_unsup._algorithms.distances.tuned import FROM_SQUARED, TunedDistances, alike, points_of
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
@@ -10,12 +10,6 @@ from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.rows import Rows
 
 _FEWEST_TO_SCREEN = 16  # Queries that repay preparing the rows as centres.
-_FROM_SQUARED = {
-    "euclidean": lambda xp, squared: xp.sqrt(squared),
-    "sqeuclidean": lambda xp, squared: squared,
-    "cosine": lambda xp, squared: xp.minimum(squared / 2, 2.0),
-    "haversine": lambda xp, squared: 2 * xp.asin(xp.minimum(xp.sqrt(squared) / 2, 1.0)),
-}
 
 
 def distance_matrix(queries: Rows, rows: Rows | None, metric: Metric, dtype: object) -> Array:
@@ -27,7 +21,7 @@ def distance_matrix(queries: Rows, rows: Rows | None, metric: Metric, dtype: obj
 def closest_rows(queries: Rows, rows: Rows, metric: Metric) -> tuple[Array, Array]:
     """Each query's closest row, as int64 with ties to the lowest, and its float64 distance."""
     device, xp, m = queries.device, queries.device.xp, queries.shape[0]
-    are_centers = metric.is_tuned and metric.name in _FROM_SQUARED and not rows.is_sparse
+    are_centers = metric.is_tuned and metric.name in FROM_SQUARED and not rows.is_sparse
     if are_centers and m >= _FEWEST_TO_SCREEN and (found := _screened(queries, rows, metric.name)):
         return found
     closest, least = device.empty(m, xp.int64), device.empty(m, xp.float64)
@@ -47,7 +41,7 @@ def _screened(queries: Rows, rows: Rows, metric: str) -> tuple[Array, Array] | N
         return None
     xp, centers = rows.device.xp, targets.widened().values
     closest = nearest_centers(points, rows.shape[0]).assign(centers)
-    least = _FROM_SQUARED[metric](xp, sq_distances_to_assigned(points, centers, closest))
+    least = FROM_SQUARED[metric](xp, sq_distances_to_assigned(points, centers, closest))
     if blank is not None:
         closest, least = xp.where(blank, 0, closest), xp.where(blank, 1.0, least)
     return xp.astype(closest, xp.int64), least

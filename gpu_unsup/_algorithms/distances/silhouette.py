@@ -19,6 +19,7 @@ from gpu_unsup.kernels.silhouette import mean_distances, mean_given_distances, m
 SQUARED = ("sqeuclidean", "cosine")
 # Of a mean's squared norm. At smaller squared distances, its rounding would show in a silhouette.
 _RESOLVED = 1e-18
+_PARALLEL = 1e-28  # A smaller cosine distance is only the rounding of the unit rows.
 
 
 def silhouettes(rows: Rows, labels: Labels, metric: Metric) -> Array:
@@ -40,7 +41,8 @@ def silhouettes(rows: Rows, labels: Labels, metric: Metric) -> Array:
     sizes = xp.take(xp.astype(members.offsets[1:] - members.offsets[:-1], xp.float64), labels.codes)
     own *= sizes / xp.maximum(sizes - 1, 1.0)
     larger = xp.maximum(own, other)
-    return xp.where(sizes > 1, other - own, 0.0) / xp.where(larger > 0, larger, 1.0)
+    is_scored = (sizes > 1) & (larger > (_PARALLEL if name == "cosine" else 0))
+    return xp.where(is_scored, other - own, 0.0) / xp.where(is_scored, larger, 1.0)
 
 
 def _from_moments(rows: Rows, labels: Labels, metric: str) -> tuple[Array, Array] | None:
@@ -52,7 +54,7 @@ def _from_moments(rows: Rows, labels: Labels, metric: str) -> tuple[Array, Array
     (n, d), device, xp, (codes, k) = rows.shape, rows.device, rows.device.xp, labels
     if rows.is_sparse and 24 * k * d > working_memory():
         return None
-    points, blank = points_of(as_float64(rows), metric)
+    points, blank = points_of(rows, metric, wide=True)
     means, sizes, _ = cluster_means(points, k).update(codes)
     to_own = sq_distances_to_assigned(points, means, codes)
     if blank is not None:  # To be at 1 from the others, it lies in a direction of its own.

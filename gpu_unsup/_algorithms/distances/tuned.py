@@ -8,10 +8,19 @@ from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.csr import csr_distances
 from gpu_unsup.kernels.dense import densified
-from gpu_unsup.kernels.distances import csr_pairs, distances_to_all, sq_distances_to_assigned
+from gpu_unsup.kernels.distances import csr_pairs, distances_to_all
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import space_of
+from gpu_unsup.kernels.unit import unit_rows
+
+FROM_SQUARED = {
+    "euclidean": lambda xp, squared: xp.sqrt(squared),
+    "sqeuclidean": lambda xp, squared: squared,
+    "cosine": lambda xp, squared: xp.minimum(squared / 2, 2.0),
+    "haversine": lambda xp, squared: 2 * xp.asin(xp.minimum(xp.sqrt(squared) / 2, 1.0)),
+}
 
 
 def as_float64(rows: Rows) -> Rows:
@@ -19,16 +28,6 @@ def as_float64(rows: Rows) -> Rows:
         return rows.widened()
     data = rows.device.xp.astype(rows.values.data, rows.device.xp.float64, copy=False)
     return replace(rows, values=rows.values._replace(data=data))
-
-
-def _unit_csr(rows: Rows) -> tuple[Rows, Array | None]:
-    (n, d), device, xp, matrix = rows.shape, rows.device, rows.device.xp, rows.values
-    origin, labels = device.full((1, d), 0, xp.float64), device.full(n, 0, xp.int32)
-    lengths = xp.sqrt(sq_distances_to_assigned(rows, origin, labels))
-    blank = lengths == 0
-    divisors = xp.repeat(xp.where(blank, 1.0, lengths), matrix.indptr[1:] - matrix.indptr[:-1])
-    unit = Rows(matrix._replace(data=matrix.data / divisors), device, 1.0)
-    return unit, blank if device.read(xp.any(blank)) else None
 
 
 def _as_csr(rows: Rows) -> Rows:
@@ -40,15 +39,19 @@ def _as_csr(rows: Rows) -> Rows:
     return replace(rows, values=Csr(xp.reshape(rows.values, (-1,)), indices, indptr, (n, d)))
 
 
-def points_of(rows: Rows, metric: str) -> tuple[Rows, Array | None]:
-    """What primitives measure, and which rows are blank, as in `Space`. Blank rows stay zeros."""
-    if rows.is_sparse and metric != "haversine":
-        return _unit_csr(rows) if metric == "cosine" else (rows, None)
-    space = space_of(densified(rows, f"The {metric} distance"), metric)
-    points = space.points()
-    if space.blank is not None:  # The other side may lack the column that marks blank rows.
-        points = replace(points, values=rows.device.xp.asarray(points.values[:, :-1], copy=True))
-    return points, space.blank
+def points_of(rows: Rows, metric: str, *, wide: bool = False) -> tuple[Rows, Array | None]:
+    """What primitives measure, and which rows are blank, as in `Space`. Blank rows stay zeros.
+
+    If `wide`, the points are float64.
+    """
+    device, xp = rows.device, rows.device.xp
+    if metric == "cosine":
+        unit, lengths = unit_rows(rows, xp.float64 if wide or rows.is_sparse else rows.dtype)
+        blank = lengths == 0
+        return unit, blank if device.read(xp.any(blank)) else None
+    if metric == "haversine":
+        return space_of(densified(rows, "The haversine distance"), metric).rows, None
+    return as_float64(rows).unweighted() if wide else rows.unweighted(), None
 
 
 def alike(queries: Rows, rows: Rows) -> tuple[Rows, Rows]:
@@ -59,22 +62,45 @@ def alike(queries: Rows, rows: Rows) -> tuple[Rows, Rows]:
     return replace(queries, magnitude=magnitude), replace(rows, magnitude=magnitude)
 
 
+class _MixedPairs:
+    """As `CsrPairs`, with one side dense. That side acts as k-means' centres do."""
+
+    def __init__(self, queries: Rows, rows: Rows, metric: str) -> None:
+        self._queries, self._n_rows, self._report = queries, rows.shape[0], FROM_SQUARED[metric]
+        self._distances = csr_distances(queries if queries.is_sparse else rows)
+        if queries.is_sparse:
+            self._distances.meet(rows.values)
+
+    def block(self, start: int, stop: int, dtype: Any) -> Array:
+        device, xp = self._queries.device, self._queries.device.xp
+        if self._queries.is_sparse:
+            squared = self._distances.block(start, stop).T
+        else:
+            self._distances.meet(self._queries.values[start:stop, :])
+            squared = self._distances.block(0, self._n_rows)
+        distances = device.empty(squared.shape, dtype)  # C-contiguous, as the transpose is not.
+        distances[...] = xp.astype(self._report(xp, squared), dtype, copy=False)
+        return distances
+
+
 class TunedDistances:
     def __init__(self, queries: Rows, rows: Rows | None, metric: Metric) -> None:
         self._metric, self._is_square = metric.name, rows is None
         sides: Sequence[Rows] = alike(queries, rows) if rows else [queries]
-        is_sparse = any(side.is_sparse for side in sides) and metric.name != "haversine"
-        if is_sparse:
-            sides = [as_float64(_as_csr(side)) for side in sides]
-        points = [points_of(side, metric.name) for side in sides]
+        n_sparse = 0 if metric.name == "haversine" else sum(side.is_sparse for side in sides)
+        self._is_mixed = 0 < n_sparse < len(sides) and metric.name in FROM_SQUARED
+        if n_sparse and not self._is_mixed:
+            sides = [_as_csr(side) for side in sides]
+        points = [points_of(side, metric.name, wide=n_sparse > 0) for side in sides]
         (self._queries, self._blank_queries), (self._rows, self._blank_rows) = points[0], points[-1]
-        self._pairs = csr_pairs(self._queries, self._rows, metric.name) if is_sparse else None
+        pairs = _MixedPairs if self._is_mixed else csr_pairs
+        self._pairs = pairs(self._queries, self._rows, metric.name) if n_sparse else None
         self._has_blanks = any(blank is not None for _, blank in points)
 
     def whole(self, dtype: Any) -> Array:
         """Every distance as `dtype`, with no temporary of that size."""
         device, m, n = self._rows.device, self._queries.shape[0], self._rows.shape[0]
-        if not self._has_blanks and (self._pairs or self._rows.dtype == dtype):
+        if not (self._has_blanks or self._is_mixed) and (self._pairs or self._rows.dtype == dtype):
             return self._measure(0, m, dtype)
         matrix = device.empty((m, n), dtype)
         for start, stop in query_blocks(self._queries, n, bytes_per_pair=4):

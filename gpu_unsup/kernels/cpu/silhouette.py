@@ -43,6 +43,7 @@ _FEWEST_STEPS_TO_CENTRE = 2**29
 _FEWEST_ROWS_TO_CENTRE = 24  # In the average cluster: panels are packed again for each.
 _FEWEST_COLUMNS_TO_EXPAND = 12
 _MOST_COLUMNS_IN_FLOAT32 = 1024  # In longer sums of equal terms, the roundings reach 1e-5.
+_LEAST_MEAN_IN_FLOAT32 = 1e-15  # Below it, squares that count may have underflowed.
 
 
 class _Swept(NamedTuple):
@@ -131,7 +132,7 @@ def _sweep(
             _note(sums[row] * share, codes[row] == cluster, row, own, other)
 
 
-def _prepare(rows: Rows, metric: int, members: Members) -> tuple[np.ndarray, _Swept]:
+def _prepare(rows: Rows, metric: int, members: Members, wide: bool) -> tuple[np.ndarray, _Swept]:
     """The rows that panels are packed from, and the points that they sweep."""
     X, (n, d), k = rows.values, rows.shape, len(members.offsets) - 1
     centres = (
@@ -141,7 +142,7 @@ def _prepare(rows: Rows, metric: int, members: Members) -> tuple[np.ndarray, _Sw
     )
     expands = centres and metric == EUCLIDEAN and d >= _FEWEST_COLUMNS_TO_EXPAND
     dtype: Any = X.dtype
-    if d > _MOST_COLUMNS_IN_FLOAT32:
+    if wide:
         X, dtype = X.astype(np.float64, copy=False), np.float64
     elif centres and FLOAT32_RANGE[0] <= rows.magnitude <= FLOAT32_RANGE[1]:
         dtype = np.float32
@@ -158,7 +159,17 @@ def _prepare(rows: Rows, metric: int, members: Members) -> tuple[np.ndarray, _Sw
 
 
 def mean_distances(rows: Rows, metric: int, members: Members) -> tuple[np.ndarray, np.ndarray]:
-    (n, d), (X, swept) = rows.shape, _prepare(rows, metric, members)
+    wide = rows.shape[1] > _MOST_COLUMNS_IN_FLOAT32
+    own, other = _swept_means(rows, metric, members, wide)
+    if not wide and np.maximum(own, other).min() < _LEAST_MEAN_IN_FLOAT32:
+        return _swept_means(rows, metric, members, True)
+    return own, other
+
+
+def _swept_means(
+    rows: Rows, metric: int, members: Members, wide: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    (n, d), (X, swept) = rows.shape, _prepare(rows, metric, members, wide)
     dtype, codes = swept.points.dtype, frozen(members.codes)
     n_panels, lanes = min(_MOST_PANELS, ceil_div(_GROUP_BYTES, d * PANEL_BYTES)), lanes_for(dtype)
     own, other, size = np.empty(n), np.full(n, np.inf), n_panels * lanes

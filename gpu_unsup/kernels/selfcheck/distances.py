@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from gpu_unsup._core.matrix import stored_values
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels.distances import csr_pairs, distances_to_all
 from gpu_unsup.kernels.ranks import ranks_in_lines
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
+from gpu_unsup.kernels.unit import unit_rows
 
 WIDTHS = {"float32": (21,), "float64": (3,), "csr float32": (9,), "csr float64": (9,)}
 BUILDS_ON = ("kmeans",)
@@ -14,6 +16,8 @@ BUILDS_ON = ("kmeans",)
 
 def results(rows: Rows, X: np.ndarray) -> Results:
     device, xp = rows.device, rows.device.xp
+    for name, dtype in ("unit rows", rows.dtype), ("wide unit rows", xp.float64):
+        yield name, stored_values(unit_rows(rows, dtype)[0].values)
     if rows.is_sparse:
         wide = Rows(rows.values._replace(data=xp.astype(rows.values.data, xp.float64)), device, 2.5)
         for metric in "euclidean", "manhattan":

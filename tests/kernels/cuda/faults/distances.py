@@ -38,5 +38,10 @@ FAULTS = {
         check_means,
     ),
     "a running sum in every lane": ("quad_lane() == 0 ? running", "true ? running", check_means),
+    "a length from one lane": (
+        "sqrt(lane_sum(squares))",
+        "sqrt(squares)",
+        partial(check_csr, metric="cosine"),
+    ),
     "ties ranked by the wrong side": ("at < column ?", "at > column ?", check_ranks),
 }
