@@ -1,12 +1,14 @@
 """Choosing the number of clusters by fitting each candidate."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
@@ -48,7 +50,8 @@ def choose_k(
     ----------
     estimator : estimator
         Any clusterer with `n_clusters`, or mixture with `n_components`. It is left unchanged. Its
-        `device` says where the sweep runs, and its `random_state` fixes the result.
+        `device` says where the sweep runs, and its `random_state` fixes the result. It may end a
+        Pipeline, whose other steps are then fitted once.
     X : array, frame or sparse matrix of shape (n_samples, n_features)
     ks : iterable of int
         At least two. "elbow" also fits up to three more on each side, to judge those at the ends.
@@ -85,12 +88,12 @@ def choose_k(
     4      4.5                 1
     """
     allow.check_parameters("choose_k", locals(), _RULES)
-    size_parameter(estimator)  # Refuses other kinds of estimator before any work.
+    estimator, X, with_earlier_steps = _last_step(estimator, X)
     criterion, table = _criteria.suitable_criterion(criterion, estimator), take_in(X)
     n_rows, metric = table.shape[0], _criteria.metric_of(estimator)
     ks = _checked_ks(ks, criterion, n_rows)
     seeds, sample = _draw(estimator, n_seeds, n_rows, sample_size)
-    if criterion != "silhouette" or metric == "precomputed":
+    if criterion != "silhouette" or metric.is_precomputed:
         sample = None
 
     work = n_seeds * sum(ks) * _passes(estimator, table)
@@ -121,7 +124,7 @@ def choose_k(
     return Choice(
         criterion,
         best_k,
-        sweep.models[best_k],
+        with_earlier_steps(sweep.models[best_k]),
         np.array(ks),
         np.array([sweep.scores[k] for k in ks]),
         np.array(sweep.smallest),
@@ -129,6 +132,18 @@ def choose_k(
         is_clear,
         None if sample is None else len(sample),
     )
+
+
+def _last_step(estimator: Any, X: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
+    """The clusterer, its input, and a function that puts a fitted one in its place."""
+    is_pipeline = isinstance(estimator, Pipeline)
+    size_parameter(estimator[-1] if is_pipeline else estimator)  # Refuses others before any work.
+    if not is_pipeline:
+        return estimator, X, lambda model: model
+    pipeline = clone(estimator)
+    earlier, (name, last) = pipeline[:-1], pipeline.steps[-1]
+    X = earlier.fit_transform(X) if len(earlier) else X
+    return last, X, lambda model: pipeline.set_params(steps=[*earlier.steps, (name, model)])
 
 
 def _checked_ks(ks: Iterable[int], criterion: str, n_rows: int) -> list[int]:

@@ -10,6 +10,7 @@ from gpu_unsup._algorithms.scores import dispersion
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.labels import Labels, take_in_labels
+from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup._core.output import NUMPY
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
@@ -19,8 +20,9 @@ SEPARATIONS = ("silhouette", "davies_bouldin", "calinski_harabasz")
 HIGHER_IS_BETTER = ("silhouette", "calinski_harabasz")
 
 
-def metric_of(estimator: Any) -> Any:
-    return getattr(estimator, "metric", None) or "euclidean"
+def metric_of(estimator: Any) -> Metric:
+    name = getattr(estimator, "metric", None) or "euclidean"
+    return resolve_metric(name, getattr(estimator, "metric_params", None))
 
 
 def suitable_criterion(criterion: str | None, estimator: Any) -> str:
@@ -31,13 +33,18 @@ def suitable_criterion(criterion: str | None, estimator: Any) -> str:
     if criterion is None and hasattr(estimator, "bic"):
         return "bic"
     if criterion is None:
-        return "elbow" if metric == "euclidean" else "silhouette"
+        criterion = "elbow" if metric.name == "euclidean" else "silhouette"
+    if criterion == "silhouette" and callable(metric.name) and hasattr(estimator, "linkage"):
+        raise ParameterError(
+            f"{name}'s callable metric takes all of X, but the silhouette needs one of two rows. "
+            "Use metric='precomputed', and give choose_k the callable's result."
+        )
     if criterion in LIKELIHOODS and not hasattr(estimator, criterion):
         raise ParameterError(
             f"criterion={criterion!r} needs a model with a likelihood, such as GaussianMixture, "
             f"and {name} has no {criterion} method. Use 'elbow' or 'silhouette'."
         )
-    if metric == "precomputed" and criterion != "silhouette":
+    if metric.is_precomputed and criterion != "silhouette":
         raise ParameterError(
             f"criterion={criterion!r} needs rows, not precomputed distances. Use 'silhouette'."
         )
@@ -48,7 +55,7 @@ class Scorer:
     """Scores fits of one estimator to `data`, whose rows are `rows`."""
 
     def __init__(
-        self, criterion: str, data: Any, rows: Rows, metric: Any, sample: np.ndarray | None
+        self, criterion: str, data: Any, rows: Rows, metric: Metric, sample: np.ndarray | None
     ) -> None:
         self._criterion, self._data, self._metric = criterion, data, metric
         self._sample = None if sample is None else rows.device.put(sample)
@@ -71,7 +78,7 @@ class Scorer:
             return dispersion.davies_bouldin(rows, labels)
         if self._criterion == "calinski_harabasz":
             return dispersion.calinski_harabasz(rows, labels)
-        table = Table(rows.values, device, NUMPY)
+        table, (metric, params) = Table(rows.values, device, NUMPY), self._metric
         return metrics.silhouette_score(
-            table, labels.codes, metric=self._metric, device=device.name
+            table, labels.codes, metric=metric, device=device.name, **params
         )

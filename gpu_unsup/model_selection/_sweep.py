@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from gpu_unsup._algorithms.scores.contingency import adjusted_rand_index, contingency_of
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.errors import ParameterError
+from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.labels import Labels, take_in_labels, tally
 from gpu_unsup._core.progress import progress
 from gpu_unsup.model_selection import _elbow
@@ -38,6 +39,7 @@ class Sweep:
         self._estimator, self._data, self._device = estimator, data, device
         self._scorer, self._criterion = scorer, criterion
         self._parameter = size_parameter(estimator)
+        self._tree: Any = None  # A fitted hierarchy, which holds every k.
         self.scores: dict[int, float] = {}
         self.models: dict[int, Any] = {}
         self.smallest: list[int] = []
@@ -82,8 +84,15 @@ class Sweep:
         self.models = {k: model for k, model in self.models.items() if k in leader + unsettled}
 
     def _fit(self, k: int, **changes: int) -> tuple[Any, Labels]:
+        if self._tree is not None:
+            model, cut = clone(self._tree), self._tree.cut(k)  # `copy` would move it to the host.
+            vars(model).update(vars(self._tree), n_clusters=k, n_clusters_=k, labels_=cut)
+            return model, take_in_labels(cut, self._device)
         model = clone(self._estimator).set_params(**{self._parameter: k}, **changes)
-        return model, take_in_labels(model.fit_predict(self._data), self._device)
+        labels = take_in_labels(model.fit_predict(self._data), self._device)
+        if isinstance(model, Estimator) and hasattr(model, "cut"):
+            self._tree = model
+        return model, labels
 
     def _describe(self, k: int, labels: Labels, seeds: list[int]) -> None:
         _, sizes = tally(labels.codes, labels.n_distinct, self._device)

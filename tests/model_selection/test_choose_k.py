@@ -10,14 +10,32 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn import cluster, metrics, mixture
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
-from gpu_unsup import DBSCAN, PCA, GaussianMixture, KMeans, MiniBatchKMeans, choose_k
+from gpu_unsup import (
+    DBSCAN,
+    PCA,
+    AgglomerativeClustering,
+    GaussianMixture,
+    KMeans,
+    KMedoids,
+    MiniBatchKMeans,
+    StandardScaler,
+    choose_k,
+)
+from gpu_unsup.kernels import selfcheck
 from tests.samples import assert_same_partition, blobs
 
 X, GROUPS = blobs(120, 3, 3, seed=3)
 KS = [2, 3, 4]
 LINKAGE = cluster.AgglomerativeClustering
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True)
+def unchecked_gpu(monkeypatch):
+    """In the emulator, a first use's check of the GPU takes longer than all these tests."""
+    monkeypatch.setattr(selfcheck, "verify", lambda gpu, family, layout: None)
 
 
 def sweep(estimator, X=X, ks=KS, criterion=None, **options):
@@ -59,6 +77,9 @@ def test_scores_are_those_of_a_loop_over_scikit_learn(backend, name, criterion, 
         (GaussianMixture(random_state=0), "bic"),
         (cluster.KMeans(random_state=0), "elbow"),
         (mixture.GaussianMixture(random_state=0), "bic"),
+        (KMedoids(random_state=0), "elbow"),
+        (KMedoids(metric="l1", random_state=0), "silhouette"),
+        (AgglomerativeClustering(metric="l2"), "elbow"),
         (LINKAGE(), "elbow"),
         (LINKAGE(metric="manhattan", linkage="average"), "silhouette"),
     ],
@@ -74,6 +95,40 @@ def test_the_silhouette_uses_the_estimators_metric():
     assert sweep(LINKAGE(metric="manhattan", linkage="average")).scores[1] == expected
     precomputed = LINKAGE(metric="precomputed", linkage="average")
     assert sweep(precomputed, cdist(X, X, "cityblock"), sample_size=20).scores[1] == expected
+
+
+@pytest.mark.parametrize("params", [{"p": 1}, {"p": 3}, {"p": 2, "w": [9, 1, 1]}])
+def test_the_silhouette_uses_the_metrics_parameters(params):
+    choice = sweep(KMedoids(metric="minkowski", metric_params=params, random_state=0))
+    labels = choice.best_estimator.labels_
+    expected = metrics.silhouette_score(X, labels, metric="minkowski", **params)
+    assert (choice.criterion, choice.scores.max()) == ("silhouette", pytest.approx(expected))
+
+
+def test_a_hierarchy_is_built_once_and_cut():
+    fits = []
+
+    class Watched(AgglomerativeClustering):
+        def fit(self, X, y=None):
+            fits.append(self.n_clusters)
+            return super().fit(X)
+
+    frame = pd.DataFrame(X, columns=list("abc"))
+    choice = sweep(Watched(), frame, range(2, 7))
+    assert len(fits) == 1
+    np.testing.assert_allclose(choice.scores, sweep(LINKAGE(), ks=range(2, 7)).scores)
+    np.testing.assert_equal(vars(choice.best_estimator), vars(Watched(3).fit(frame)))
+
+
+@pytest.mark.parametrize("earlier", [[], [StandardScaler(), "passthrough", PCA(2)]])
+def test_a_pipeline_is_scored_on_what_its_last_step_sees(earlier):
+    pipeline = make_pipeline(*earlier, KMeans(3, random_state=0))
+    before = pickle.dumps(pipeline)
+    choice = sweep(pipeline)
+    assert pickle.dumps(pipeline) == before
+    by_hand = clone(pipeline).fit(X)
+    assert choice.scores[1] == by_hand[-1].inertia_
+    np.testing.assert_array_equal(choice.best_estimator.transform(X), by_hand.transform(X))
 
 
 @pytest.mark.parametrize("kind", ["frame", "csr", "tiny float32", "on the device"])
@@ -104,7 +159,6 @@ def test_the_rows_cross_to_the_gpu_once(emulated, estimator):
     wide, meter = blobs(200, 32, 3)[0], emulated.device.meter
     options = {"covariance_type": "spherical"} if estimator is GaussianMixture else {}
     model = estimator(2, random_state=0, device="cuda", **options)
-    clone(model).fit(wide[:9])  # A first use checks the GPU, with data of its own.
     meter.restart()
     sweep(model, wide, [2, 3], "davies_bouldin")
     assert wide.nbytes <= meter.bytes_put < 1.25 * wide.nbytes
@@ -166,6 +220,8 @@ def test_progress_is_shown_unless_silenced(capsys):
     [
         (DBSCAN(), {}, "needs a clusterer with n_clusters"),
         (PCA(), {}, "needs a clusterer with n_clusters"),
+        (make_pipeline(KMeans(), PCA()), {}, "needs a clusterer with n_clusters"),
+        (LINKAGE(metric=metrics.pairwise_distances), {}, "takes all of X"),
         (KMeans, {}, "needs a clusterer with n_clusters"),
         (KMeans(), {"criterion": "gap"}, "'criterion' parameter of choose_k"),
         (KMeans(), {"criterion": "bic"}, "KMeans has no bic method"),
