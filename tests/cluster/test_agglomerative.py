@@ -138,6 +138,7 @@ def test_bad_fits(options, data, message):
     [
         (([1.0, 2.0],), "reshape"),
         (([1.0, np.nan, 2.0],), "NaN"),
+        (([-3.0, 1.0, 1.0], "ward"), "go down to -3"),
         ((X[:1],), "minimum of 2"),
         ((X, "median"), "'method' parameter"),
         ((X, "average", lambda u, v: np.inf), "must be finite"),

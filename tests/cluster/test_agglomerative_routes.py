@@ -140,7 +140,7 @@ def test_a_shared_nearest_neighbour_does_not_make_the_work_cubic(pairs_measured,
     X = 2.5 ** -np.arange(n)[:, None] if name == "geometric" else np.diag(1 + np.arange(n) / n)
     with room_for(n // 2):
         assert_same_tree(linkage(X, method), hierarchy.linkage(X, method))
-    assert pairs_measured[0] < 12 * n * n
+    assert pairs_measured[0] < 6 * n * n
 
 
 @pytest.mark.parametrize("method", METHODS)

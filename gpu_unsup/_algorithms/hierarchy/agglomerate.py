@@ -60,6 +60,11 @@ def agglomerate_given(distances: np.ndarray, method: str) -> Tree:
     if method == "single":
         path, weights = prim_path(distances)
         return _tree_of_edges(Edges(path[:-1], path[1:], weights))
+    if method == "ward" and distances.min() < 0:
+        raise ValueError(
+            f"Ward's method needs Euclidean distances, but these go down to {distances.min():.3g}. "
+            "Convert similarities to distances, or clip rounding errors at 0."
+        )
     return _tree_of(merge_by_matrix(distances, np.ones(len(distances)), method))
 
 
