@@ -11,15 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from gpu_unsup._algorithms.neighbors.fitted import empty_graph
 from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
 from gpu_unsup._algorithms.neighbors.reach import Reach
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
+
+# Ten weights of 0.1 make 1, in whatever order a device adds them.
+_ROUNDING_OF_SUMS = 1e-12
 
 
 class Clusters(NamedTuple):
@@ -32,10 +35,11 @@ def find_clusters(
     search: Search, eps: float, min_samples: int, weights: np.ndarray | None
 ) -> Clusters:
     """`weights` are on the host, and may be negative. The host waits."""
+    enough = min_samples * (1 if weights is None else 1 - _ROUNDING_OF_SUMS)
     if isinstance(search, IndexedSearch) and search.serves(search.index.space, eps):
-        is_core, roots = _through_index(search, eps, min_samples, weights)
+        is_core, roots = _through_index(search, eps, enough, weights)
     else:
-        is_core, roots = _through_lists(search, eps, min_samples, weights)
+        is_core, roots = _through_lists(search, eps, enough, weights)
     device, xp, n = search.device, search.device.xp, roots.shape[0]
     rows = xp.arange(n + 1, dtype=xp.int32, device=device.handle)
     numbers = device.full(n + 1, -1, xp.int32)  # Noise, whose root is -1, finds the last.
@@ -52,9 +56,8 @@ def rows_for_predicting(
     if metric.is_tuned and core.shape[0]:
         return core, xp.take(clusters.labels, clusters.core_rows)
     labels = xp.where(clusters.is_core, clusters.labels, -1)
-    if metric.is_precomputed:  # Queries bring their distances, so an empty graph will do.
-        nothing = device.empty(0, xp.float64), device.empty(0, xp.int32)
-        return Rows(Csr(*nothing, device.full(n + 1, 0, xp.int64), (n, n)), device, 0.0), labels
+    if metric.is_precomputed:
+        return Rows(empty_graph(n, device), device, 0.0), labels
     # Some metrics estimate their parameters from all the rows. A search needs at least one.
     n_kept = 1 if metric.is_tuned else n
     kept = xp.arange(n_kept, dtype=xp.int64, device=device.handle)
@@ -76,15 +79,15 @@ def core_distances(search: Search, min_samples: int) -> Array:
 
 
 def _through_index(
-    search: IndexedSearch, eps: float, min_samples: int, host_weights: np.ndarray | None
+    search: IndexedSearch, eps: float, enough: float, host_weights: np.ndarray | None
 ) -> tuple[Array, Array]:
     """Count, join the core rows, and look round the border. No list of neighbours is made."""
     device, xp, index, space = search.device, search.device.xp, search.index, search.index.space
     limit = search.limit(eps)
     weights = None if host_weights is None else device.put(host_weights)
     only_grows = host_weights is None or host_weights.min() >= 0
-    totals = index.weigh_within(space, limit, weights, min_samples if only_grows else math.inf)
-    is_core = totals >= min_samples
+    totals = index.weigh_within(space, limit, weights, enough if only_grows else math.inf)
+    is_core = totals >= enough
     may_border = ~is_core if weights is not None else ~is_core & (totals > 1)
     del totals
     if space.blank is not None:
@@ -96,14 +99,14 @@ def _through_index(
         roots[may_border] = index.lowest_within(space.take(border), limit, roots)
 
     if space.blank is not None:  # A blank row is alone, so only its own weight can make it core.
-        alone = space.blank & ((1 if weights is None else weights) >= min_samples)
+        alone = space.blank & ((1 if weights is None else weights) >= enough)
         rows = xp.arange(roots.shape[0], dtype=xp.int32, device=device.handle)
         is_core, roots = is_core | alone, xp.where(alone, rows, roots)
     return is_core, roots
 
 
 def _through_lists(
-    search: Search, eps: float, min_samples: int, weights: np.ndarray | None
+    search: Search, eps: float, enough: float, weights: np.ndarray | None
 ) -> tuple[Array, Array]:
     """One pass over the distances. Steps have a direction, since a graph need not be symmetric."""
     device, n = search.device, search.rows.shape[0]
@@ -112,7 +115,7 @@ def _through_lists(
         indices, offsets = device.read(lists.indices), device.read(lists.offsets)
         lengths = np.diff(offsets)
         lines = csr_matrix((np.ones(len(indices)), indices, offsets), (len(lengths), n))
-        are_core.append((lengths if weights is None else lines @ weights) >= min_samples)
+        are_core.append((lengths if weights is None else lines @ weights) >= enough)
         lines.data[np.repeat(~are_core[-1], lengths)] = 0
         lines.eliminate_zeros()
         reach.add(lines)

@@ -1,6 +1,5 @@
 """The DBSCAN estimator, and a way to choose its eps."""
 
-from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +12,11 @@ from gpu_unsup._algorithms.dbscan import core_distances, find_clusters, rows_for
 from gpu_unsup._algorithms.neighbors.fitted import FittedRows, brought_to
 from gpu_unsup._algorithms.neighbors.options import POSITIVE, SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.scan import Search
-from gpu_unsup._algorithms.neighbors.search import operations_per_value, search_among
+from gpu_unsup._algorithms.neighbors.search import placed_for, search_among
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in, take_in_weights
 from gpu_unsup._core.metric import Metric, resolve_metric
-from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
 
@@ -103,11 +101,9 @@ class DBSCAN(ClusterMixin, Estimator):
         """Cluster a dense array, a frame or a sparse matrix. Weights may be negative."""
         with self._fitting(X) as table:
             weights = take_in_weights(sample_weight, table.shape[0], signed=True)
-            metric, self._eps = (
-                resolve_metric(self.metric, self.metric_params, self.p),
-                float(self.eps),
-            )
-            with _placed_for(table, metric, self.device) as rows:
+            metric = resolve_metric(self.metric, self.metric_params, self.p)
+            self._eps = float(self.eps)
+            with placed_for(table, metric, self.device) as rows:
                 device, deliver = rows.device, table.recipient.deliver
                 # The index is freed before the core rows are copied.
                 clusters = find_clusters(
@@ -182,14 +178,9 @@ def k_distances(
             f"min_samples={min_samples} is more than the {table.shape[0]} rows of X, so no eps "
             "makes a row core. Lower it, or give more rows."
         )
-    with _placed_for(table, resolved, device) as rows:
+    with placed_for(table, resolved, device) as rows:
         distances = core_distances(_search(rows, resolved), int(min_samples))
         return table.recipient.deliver(distances, rows.device)
-
-
-def _placed_for(table: Table, metric: Metric, option: str | None) -> AbstractContextManager[Rows]:
-    work = operations_per_value(table.shape, metric)
-    return placed(table, option, operations_per_value=work, family="index")
 
 
 def _search(rows: Rows, metric: Metric) -> Search:

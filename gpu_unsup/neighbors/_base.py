@@ -3,8 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, ClassVar
 
+from scipy.sparse import issparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -71,13 +73,26 @@ class BaseNeighbors(Estimator):
             lists = lists_of(*search.nearest(queries, k, skip_own=skip_own), search.device)
             return deliver_graph(lists, mode, search, recipient)
 
-    def _keep(self, table: Table, *, copy: bool = True) -> None:
+    def _fitting(self, X: Any, *, continues: bool = False) -> Any:
+        return super()._fitting(self._as_stored(X), continues=continues)
+
+    def _take_in_new(self, X: Any) -> Table:
+        return super()._take_in_new(self._as_stored(X))
+
+    def _as_stored(self, X: Any) -> Any:
+        """Keep the intake from sorting a graph by column: it usually comes in order of distance."""
+        if self.metric == "precomputed" and issparse(X) and X.format == "csr":
+            X = copy(X)  # Shallow.
+            X.has_canonical_format = True
+        return X
+
+    def _keep(self, table: Table, *, copies: bool = True) -> None:
         """Only a model that the caller never sees can do without its own copy of the rows."""
         metric = resolve_metric(self.metric, self.metric_params, self.p)
         if self.p is not None and "p" in (self.metric_params or {}):
             message = "Parameter p is found in metric_params, so the estimator's own is ignored."
             warnings.warn(message, SyntaxWarning, stacklevel=3)
-        if copy:
+        if copies:
             with table.device.active():
                 values = map_arrays(lambda a: table.device.xp.asarray(a, copy=True), table.values)
             table = table._replace(values=values)
@@ -104,7 +119,7 @@ class BaseNeighbors(Estimator):
         k, n = self.n_neighbors if n_neighbors is None else n_neighbors, self.n_samples_fit_
         rule = {"n_neighbors": (allow.integer(1),)}
         allow.check_parameters(type(self).__name__, {"n_neighbors": k}, rule)
-        if k + skip_own > n:
+        if int(k) + skip_own > n:
             raise ValueError(
                 f"Expected n_neighbors {'<' if skip_own else '<='} n_samples_fit, but n_neighbors "
                 f"= {k}, n_samples_fit = {n}, n_samples = {queries.shape[0] if queries else n}. "

@@ -73,5 +73,5 @@ def _fitted(X: Any, kind: type, measure: dict[str, Any], **options: Any) -> Any:
         return X
     model = NearestNeighbors(n_neighbors=None, radius=None, **measure, **options)
     with model._fitting(X) as table:
-        model._keep(table, copy=False)
+        model._keep(table, copies=False)
     return model

@@ -98,6 +98,27 @@ def test_one_way_edges_stored_zeros_and_a_missing_diagonal(seed):
         assert_is_scikit_learns(model, X)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_largest_float_may_stand_for_no_edge(backend, dtype):
+    near = case("euclidean").own_distances <= 1
+    X = np.where(near, dtype(0.3), np.finfo(dtype).max)
+    model = DBSCAN(0.3, min_samples=4, metric="precomputed", device=backend.option).fit(X)
+    assert_array_equal(
+        model.labels_,
+        cluster.DBSCAN(0.5, min_samples=4, metric="precomputed").fit_predict(1 - near),
+    )
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+@pytest.mark.parametrize(("d", "metric"), [(2, "euclidean"), (20, "euclidean"), (2, "chebyshev")])
+def test_weights_that_add_up_to_min_samples_do_so_in_any_order(backend, d, metric):
+    group = np.repeat(np.arange(5), sizes := np.array([6, 7, 10, 13, 10]))
+    weights = (1 / sizes * [1, 1, 1, 1, 1 - 1e-9])[group]
+    model = DBSCAN(min_samples=1, metric=metric, device=backend.option)
+    labels = model.fit_predict(np.outer(group, np.ones(d)), sample_weight=weights)
+    assert_array_equal(labels, np.where(group < 4, group, -1))
+
+
 @pytest.mark.parametrize("eps", [0.3, 1, 1.2])
 def test_rows_of_zeros_under_cosine(backend, eps):
     X = np.array([[0, 0], [1, 0.2], [0, 0], [1, 0.3], [-1, -0.1], [0, 0]])

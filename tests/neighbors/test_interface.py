@@ -97,6 +97,21 @@ def test_metric_parameters_are_scikit_learns(options):
     assert_allclose(ours.kneighbors(NEW), theirs.kneighbors(NEW))
 
 
+@pytest.mark.parametrize(
+    "metric", sorted(set(neighbors.VALID_METRICS["ball_tree"]) - {"haversine"})
+)
+def test_every_name_that_the_trees_of_scikit_learn_take(metric):
+    rows = np.c_[np.ones(40), np.random.default_rng(0).random((40, 9)) < 0.5]
+    params = {
+        "mahalanobis": {"V": np.eye(10) + 0.5},
+        "pyfunc": {"func": lambda a, b: abs(a - b).sum()},
+        "seuclidean": {"V": np.arange(1.0, 11)},
+    }
+    options = {"metric": metric, "metric_params": params.get(metric), "algorithm": "ball_tree"}
+    ours, theirs = (lib.NearestNeighbors(**options).fit(rows) for lib in (gpu_unsup, neighbors))
+    assert_allclose(ours.kneighbors()[0], theirs.kneighbors()[0])
+
+
 def test_an_approximate_graph_has_the_recall_that_it_reports(monkeypatch):
     monkeypatch.setattr(approximate, "_LEAST_SAVING", 0)  # So few rows would be searched exactly.
     rows, new = np.split(blobs(n=2010, d=12, k=2)[0], [2000])
@@ -197,6 +212,8 @@ def fitted(rows=X, **options):
         (lambda: fitted().radius_neighbors(X, 1, False, True), "return_distance must be True"),
         (lambda: fitted(metric="nearness"), "Unknown metric"),
         (lambda: fitted(p=0), "'p'"),
+        (lambda: fitted(p=None, metric_params={"p": "2"}), "Minkowski's p"),
+        (lambda: fitted().kneighbors(n_neighbors=np.uint8(255)), "n_neighbors < n_samples_fit"),
         (lambda: fitted([[48.9, 2.4]], metric="haversine"), "degrees"),
         (lambda: fitted(metric="precomputed"), "must be square"),
         (lambda: fitted(-scipy.sparse.eye_array(9), metric="precomputed"), "Negative values"),

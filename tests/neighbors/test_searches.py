@@ -8,8 +8,12 @@ from scipy.spatial.distance import cdist
 from sklearn import config_context
 
 from gpu_unsup import NearestNeighbors
-from gpu_unsup._algorithms.neighbors import minkowski
+from gpu_unsup._algorithms.neighbors import lists, minkowski
+from gpu_unsup._core.device import CPU
+from gpu_unsup.kernels.cpu import index
 from gpu_unsup.kernels.lists import Lists, sorted_lists
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.space import Space
 from tests.neighbors.cases import NAMES, case
 
 SEVERAL_BLOCKS = {"working_memory": 0.2}
@@ -82,6 +86,37 @@ def test_other_powers_through_the_index(backend, p, share, monkeypatch):
             assert_within(model.radius_neighbors(queries, sort_results=True), distances, radius)
 
 
+@pytest.mark.parametrize("p", [np.inf, 3, 0.7])
+def test_other_powers_sort_only_a_few_rows_for_each_query(p, monkeypatch):
+    """Copies and far queries have nearly every row in their Euclidean ball."""
+    rng, sorted_entries = np.random.default_rng(0), []
+    X = rng.normal(size=(1600, 2))
+    X[::2] = X[0]
+    new = np.r_[X[:50], 1e4 * rng.normal(size=(50, 2))]
+    monkeypatch.setattr(
+        lists,
+        "sorted_lists",
+        lambda *given: sorted_entries.append(len(given[0].indices)) or sorted_lists(*given),
+    )
+    model = NearestNeighbors(n_neighbors=3, p=p, device="cpu").fit(X)
+    assert_nearest(model.kneighbors(new), cdist(new, X, "minkowski", p=p))
+    assert_nearest(model.kneighbors(), without_diagonal(cdist(X, X, "minkowski", p=p)))
+    assert sum(sorted_entries) < 30 * len(X)
+
+
+@pytest.mark.parametrize("sentinel", [-999_999, 1e30])
+def test_queries_that_blur_the_screen_are_not_settled_pair_by_pair(sentinel, monkeypatch):
+    monkeypatch.setattr(index, "_WORTH_UNSCREENING", 0)
+    X, new = np.split(np.random.default_rng(0).normal(size=(1064, 30)).astype(np.float32), [1000])
+    new[::2, 3] = sentinel
+    built = index.Index(Space(Rows(X, CPU, 9.0), "sqeuclidean"))
+    found = built.nearest(Space(Rows(new, CPU, abs(sentinel)), "sqeuclidean"), 5)
+    distances = cdist(new, X, "sqeuclidean")
+    assert_array_equal(found[1], np.argsort(distances, kind="stable")[:, :5])
+    assert_array_equal(found[0], np.sort(distances)[:, :5])
+    assert built.pairs_measured < 1.4 * distances.size
+
+
 def test_a_radius_for_each_query(backend):
     given = case("euclidean")
     radii = np.r_[0, np.inf, 2, 2.1, np.linspace(5, 1, 8)]
@@ -125,6 +160,20 @@ def test_only_stored_entries_of_a_graph_are_neighbours(backend):
     assert [line.tolist() for line in within] == [[1, 2], [], [2, 1]]
     with pytest.raises(ValueError, match=r"2 neighbors per samples are required.* only 1"):
         model.kneighbors(graph, 2)
+
+
+def test_a_graph_may_be_stored_in_any_order_and_is_left_in_it(backend):
+    given = case("graph")
+    graphs = given.X, given.new
+    for graph in graphs:
+        order = np.random.default_rng(0).permuted(np.arange(graph.nnz).reshape(-1, 70), axis=1)
+        graph.data, graph.indices = graph.data[order.ravel()], graph.indices[order.ravel()]
+    before = given.X.indices.copy()
+    model = NearestNeighbors(metric="precomputed", device=backend.option).fit(given.X)
+    assert_nearest(model.kneighbors(), without_diagonal(given.own_distances))
+    assert_nearest(model.kneighbors(given.new), given.new_distances)
+    assert_array_equal(given.X.indices, before)
+    assert not any(graph.has_canonical_format for graph in graphs)
 
 
 def test_lists_of_every_length_are_sorted(backend):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._algorithms.kmeans.lloyd import lloyd
+from gpu_unsup._algorithms.neighbors.lists import past_own
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
@@ -135,13 +136,7 @@ def _outline(space: Space) -> Rows:
 
 def _exact(index: Index, rows: Array, k: int) -> tuple[Array, Array]:
     """The k nearest other rows of some of the index's own."""
-    xp = index.space.rows.device.xp
-    distances, indices = index.nearest(index.space.take(rows), k + 1)
-    is_past_own = (
-        xp.cumulative_sum(xp.astype(indices[:, :k] == rows[:, None], xp.int64), axis=1) > 0
-    )
-    distances, indices = (xp.where(is_past_own, a[:, 1:], a[:, :k]) for a in (distances, indices))
-    return distances, indices
+    return past_own(*index.nearest(index.space.take(rows), k + 1), rows, index.space.rows.device)
 
 
 def _completed(index: Index, distances: Array, indices: Array) -> tuple[Array, Array]:

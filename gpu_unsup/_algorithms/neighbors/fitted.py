@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gpu_unsup._algorithms.neighbors.scan import Search
-from gpu_unsup._algorithms.neighbors.search import operations_per_value, search_among
+from gpu_unsup._algorithms.neighbors.search import placed_for, search_among
 from gpu_unsup._core import cuda
 from gpu_unsup._core.device import CPU, Array, Device, move
 from gpu_unsup._core.intake import Table
@@ -13,7 +13,6 @@ from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup._core.metric import Metric
 from gpu_unsup._core.output import NUMPY
 from gpu_unsup._core.placement import parse_device
-from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 
 _FIRST_LOOK = 64  # Values. Other rows nearly always differ within so many.
@@ -42,7 +41,7 @@ class FittedRows:
             with search.device.active():
                 yield search, None
             return
-        with placed(queries, search.device.name, operations_per_value=0, family="index") as rows:
+        with placed_for(queries, self.metric, search.device.name) as rows:
             yield search, None if _are_equal(rows, search.rows) else rows
 
     def _search_for(self, queries: Table | None, option: str | None) -> Search:
@@ -53,8 +52,7 @@ class FittedRows:
         for search in self._searches:
             if wanted in ("auto", search.device.kind, search.device.name):
                 return search
-        work = operations_per_value(self.table.shape, self.metric)
-        with placed(self.table, wanted, operations_per_value=work, family="index") as rows:
+        with placed_for(self.table, self.metric, wanted) as rows:
             search = search_among(rows, self.metric)
         self._searches.append(search)
         return search
@@ -67,6 +65,13 @@ class FittedRows:
 def brought_to(device: Device, array: Array) -> Array:
     """An array that a model kept: it lies where the fit ran, or after pickling on the host."""
     return move(array, cuda.gpu_holding(array) or CPU, device)
+
+
+def empty_graph(n_rows: int, device: Device) -> Csr:
+    """What a model keeps under "precomputed", where queries bring their own distances."""
+    xp = device.xp
+    nothing = device.empty(0, xp.float64), device.empty(0, xp.int32)
+    return Csr(*nothing, device.full(n_rows + 1, 0, xp.int64), (n_rows, n_rows))
 
 
 def _on_host(values: Any, metric: Metric) -> FittedRows:

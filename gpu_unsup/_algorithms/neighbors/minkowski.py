@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpu_unsup._algorithms.neighbors.lists import chosen_entries, closest_of, lists_of, without_own
-from gpu_unsup._algorithms.neighbors.radii import classes_of
+from gpu_unsup._algorithms.neighbors.lists import chosen_entries, closest_of, lists_of, past_own
 from gpu_unsup._algorithms.neighbors.scan import Search
-from gpu_unsup._core.blocks import working_memory
+from gpu_unsup._core.blocks import blocks_within_budget, working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.index import MOST_NEIGHBORS, build_index
 from gpu_unsup.kernels.lists import Lists, line_of_each_entry
 from gpu_unsup.kernels.rows import Rows
@@ -22,14 +22,15 @@ from gpu_unsup.kernels.take import take_rows
 _FEWEST_ROWS = 1_500
 _MOST_COLUMNS = 8
 _PAIRS_PER_CANDIDATE = 16  # A scan measures so many in the time of one.
-_BYTES_PER_CANDIDATE = 256
+_BYTES_PER_CANDIDATE = 64
+_MOST_BYTES = 2**28  # The more queries a block has, the closer lie those that walk together.
 _SAFETY = 1 + 1e-9  # Far more than rounding.
 
 
 class MinkowskiSearch(Search):
-    """The index lists a Euclidean ball that holds the metric's own, and each row in it is measured.
+    """The index finds a Euclidean ball that holds the metric's own, and each row in it is measured.
 
-    Where that would list too many, the base class scans.
+    Where that would hold too many, the base class scans.
     """
 
     def __init__(self, rows: Rows, metric: Metric) -> None:
@@ -37,6 +38,10 @@ class MinkowskiSearch(Search):
         self._index = build_index(space_of(rows, "euclidean"))
         self._power = float(metric.params.get("p", math.inf))
         self._stretch = rows.shape[1] ** max(0, 1 / 2 - 1 / self._power)
+        # How many times the volume of the metric's ball the Euclidean one around it has.
+        d = rows.shape[1]
+        excess = _log_volume(d, 2) + d * math.log(self._stretch) - _log_volume(d, self._power)
+        self._crowding = math.exp(min(excess, math.log(MOST_NEIGHBORS)))
 
     @staticmethod
     def suits(rows: Rows, metric: Metric) -> bool:
@@ -48,26 +53,25 @@ class MinkowskiSearch(Search):
         self, queries: Rows | None, k: int, *, skip_own: bool = False
     ) -> tuple[Array, Array]:
         device, xp, asking = self.device, self.device.xp, queries or self.rows
-        if k > MOST_NEIGHBORS or asking.is_sparse:
+        m, wanted = asking.shape[0], k + skip_own
+        width = math.ceil(1.25 * wanted * self._crowding) + 4
+        most = min(MOST_NEIGHBORS, self.rows.shape[0] // _PAIRS_PER_CANDIDATE)
+        if width > most or asking.is_sparse:
             return super().nearest(queries, k, skip_own=skip_own)
-        space = space_of(queries, "euclidean") if queries else self._index.space
-        # Any k rows bound the k-th distance. The ball must hold them even if a power underflows.
-        straight, guesses = self._index.nearest(space, k, skip_own=skip_own)
-        measured = self._measured(asking, lists_of(straight, guesses, device)).distances
-        bounds = xp.max(xp.reshape(measured, (-1, k)), axis=1)
-        radii = device.read(xp.maximum(bounds, straight[:, -1] / self._stretch)) * _SAFETY
-        classes, found = classes_of(radii), []
-        for members in classes:
-            owners, done = device.put(members), 0
-            for lists in self.stream_within(take_rows(asking, owners), float(radii[members].max())):
-                start, done = done, done + lists.offsets.shape[0] - 1
-                others = without_own(lists, device, owners[start:done]) if skip_own else lists
-                found.append(closest_of(others, k, device))
-        back = device.put(np.argsort(np.concatenate(classes)))
-        distances, indices = (
-            xp.take(xp.concat(parts), back, axis=0) for parts in zip(*found, strict=True)
-        )
-        return distances, indices
+        distances, indices = (device.empty((m, wanted), kind) for kind in (xp.float64, xp.int64))
+        everyone = xp.arange(m, dtype=xp.int64, device=device.handle)
+        is_left = device.full(m, True, xp.bool)
+        while (left := everyone[is_left]).shape[0]:
+            rows = take_rows(asking, left)
+            if width > most:
+                distances[is_left], indices[is_left] = super().nearest(rows, wanted)
+                break
+            spans = blocks_within_budget(rows.shape[0], width * _BYTES_PER_CANDIDATE, _MOST_BYTES)
+            parts = (self._among_guesses(rows.between(*span), wanted, width) for span in spans)
+            distances[is_left], indices[is_left], unsure = map(xp.concat, zip(*parts, strict=True))
+            is_left[xp.asarray(is_left, copy=True)] = unsure
+            width *= 3
+        return past_own(distances, indices, everyone, device) if skip_own else (distances, indices)
 
     def stream_within(self, queries: Rows | None, radius: float) -> Iterator[Lists]:
         device, asking = self.device, queries or self.rows
@@ -80,7 +84,7 @@ class MinkowskiSearch(Search):
         if running[-1] * _PAIRS_PER_CANDIDATE > len(running) * self.rows.shape[0]:
             yield from super().stream_within(queries, radius)
             return
-        blocks = running // (min(working_memory(), 2**26) / _BYTES_PER_CANDIDATE)
+        blocks = running // (min(working_memory(), _MOST_BYTES) / _BYTES_PER_CANDIDATE)
         starts = np.unique(blocks, return_index=True)[1].tolist()
         for start, stop in pairwise([*starts, len(blocks)]):
             block = asking.between(start, stop)
@@ -88,12 +92,36 @@ class MinkowskiSearch(Search):
             lists = self._measured(block, found)
             yield chosen_entries(lists, lists.distances <= radius, device)
 
+    def _among_guesses(self, queries: Rows, k: int, width: int) -> tuple[Array, Array, Array]:
+        """The k closest of the `width` Euclidean nearest, and whether other rows may be closer."""
+        device, xp = self.device, self.device.xp
+        straight, guesses = self._index.nearest(space_of(queries, "euclidean"), width)
+        lists = self._measured(queries, lists_of(straight, guesses, device))
+        block = xp.reshape(lists.distances, (-1, width))
+        kth = xp.sort(block, axis=1, stable=False)[:, k - 1]
+        best = chosen_entries(lists, xp.reshape(block <= kth[:, None], (-1,)), device)
+        # If all the guesses equal the query, they are its lowest copies.
+        unsure = (kth * (self._stretch * _SAFETY) >= straight[:, -1]) & (straight[:, -1] > 0)
+        return *closest_of(best, k, device), unsure
+
     def _measured(self, queries: Rows, lists: Lists) -> Lists:
-        xp, power = self.device.xp, self._power
-        lines = line_of_each_entry(lists.offsets, self.device)
-        gaps = xp.astype(xp.take(queries.values, lines, axis=0), xp.float64, copy=False)
-        gaps -= xp.astype(xp.take(self.rows.values, lists.indices, axis=0), xp.float64, copy=False)
-        columns = (xp.abs(gaps[:, column]) for column in range(gaps.shape[1]))
-        if power == math.inf:
-            return lists._replace(distances=reduce(xp.maximum, columns))
-        return lists._replace(distances=reduce(xp.add, (c**power for c in columns)) ** (1 / power))
+        device, xp, power, d = self.device, self.device.xp, self._power, queries.shape[1]
+        lines = line_of_each_entry(lists.offsets, device)
+        distances = device.empty(lines.shape[0], xp.float64)
+
+        def measure(start: int, stop: int) -> None:
+            gaps = xp.astype(xp.take(queries.values, lines[start:stop], axis=0), xp.float64)
+            gaps -= xp.take(self.rows.values, lists.indices[start:stop], axis=0)
+            columns = (xp.abs(gaps[:, column]) for column in range(d))
+            if power == math.inf:
+                distances[start:stop] = reduce(xp.maximum, columns)
+            else:
+                distances[start:stop] = reduce(xp.add, (c**power for c in columns)) ** (1 / power)
+
+        each_block(device, measure, blocks_for(device, lines.shape[0], 24 * d))
+        return lists._replace(distances=distances)
+
+
+def _log_volume(d: int, power: float) -> float:
+    """Of the unit ball, as a share of the cube around it."""
+    return d * math.lgamma(1 + 1 / power) - math.lgamma(1 + d / power)

@@ -1,12 +1,17 @@
 """Choosing the search that suits a metric and a layout of rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from gpu_unsup._algorithms.distances.host import HostDistances
 from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
 from gpu_unsup._algorithms.neighbors.minkowski import MinkowskiSearch
 from gpu_unsup._algorithms.neighbors.scan import GraphSearch, Search
 from gpu_unsup._core.blocks import working_memory
+from gpu_unsup._core.intake import Table
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.dense import densified
+from gpu_unsup.kernels.placing import measured, placed_unchecked, within_range
 from gpu_unsup.kernels.rows import Rows
 
 # Sparse rows repay a dense copy, and the index, if it has at most this many cells for each value.
@@ -33,6 +38,14 @@ def operations_per_value(shape: tuple[int, int], metric: Metric) -> float:
     if not metric.is_tuned:
         return 0  # SciPy measures on the host, and precomputed distances are read only once.
     return min(shape[0], _ROWS_MET_IN_ONE_COLUMN * 2 ** min(shape[1] - 1, 31))
+
+
+@contextmanager
+def placed_for(table: Table, metric: Metric, option: str | None) -> Iterator[Rows]:
+    """As `placed`. Precomputed distances are never squared, so they keep any size and dtype."""
+    work = operations_per_value(table.shape, metric)
+    with placed_unchecked(table, option, operations_per_value=work, family="index") as rows:
+        yield measured(rows) if metric.is_precomputed else within_range(measured(rows))
 
 
 def _repays_dense_copy(rows: Rows) -> bool:

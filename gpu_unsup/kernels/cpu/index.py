@@ -23,6 +23,9 @@ from gpu_unsup.kernels.space import Space
 _PANELS_PER_LEAF = 3  # Whole panels and whole tiles
 _FEWEST_MIRRORED = 2048
 _WORTH_MIRRORING = 0.55  # The share of all pairs
+_FAR = 100  # Times the usual squared norm
+_FEWEST_FAR = 16
+_WORTH_UNSCREENING = 2**24  # Columns of pairs
 _NO_REGIONS = np.empty(0, np.int32)
 
 # From a searcher, and whether all its queries are under way at once, to each thread's reduction.
@@ -30,10 +33,10 @@ Reduction = Callable[[Searcher, bool], Callable[[], Any]]
 
 
 class Index:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, *, may_screen: bool = True) -> None:
         self.space = space
         self.pairs_measured = 0  # By all searches so far: for tests that pruning works.
-        self._build(Lens(space))
+        self._build(Lens(space, may_screen=may_screen))
         if self._lens.screens and is_blurred(space, self.points):
             self._build(Lens(space, may_screen=False))
 
@@ -53,11 +56,29 @@ class Index:
         unsure = np.zeros(len(reduced), bool)
         closest = self.closest(results, unsure, skip_own=skip_own)
         self._search(points, regions, math.inf, _in_slots(closest))
+        far = self._taken_from_unsure(points, unsure)
         if unsure.any():
             points = points.taken(np.flatnonzero(unsure))
             closest = self.closest(results, unsure, skip_own=skip_own, settles=True)
             self._search(points, _NO_REGIONS, reduced[points.rows, -1], _in_slots(closest))
-        return report_in_place(reduced, self.space.code), neighbors
+        distances = report_in_place(reduced, self.space.code)
+        if len(far):
+            exact = Index(self.space, may_screen=False)
+            distances[far], neighbors[far] = exact.nearest(queries.take(far), k)
+        return distances, neighbors
+
+    def _taken_from_unsure(self, queries: Points, unsure: np.ndarray) -> np.ndarray:
+        """The rows of new queries so far out that all points screen alike, if there are many.
+
+        An index in float64 is then quicker than settling their pairs one by one.
+        """
+        far = np.flatnonzero(unsure)
+        if len(far) * self.points.values.size < _WORTH_UNSCREENING or queries is self.points:
+            return far[:0]
+        far = far[queries.slacks[far] > _FAR * np.median(self.points.slacks[: self._tree.n_rows])]
+        far = far if len(far) >= _FEWEST_FAR else far[:0]
+        unsure[far] = False
+        return queries.rows[far].astype(np.int64)
 
     def share_searched(self, k: int) -> float:
         shape = self._tree.n_rows, k
