@@ -1,18 +1,20 @@
 """Keeping BLAS to one thread: its bits change with its thread count, and its pool fights ours."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
-_lock, _limit, _users = Lock(), ExitStack(), 0
+_lock, _users = Lock(), 0
+_earlier_counts: dict[LibController, int] = {}
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[LibController]:
+    # Setting each is five times quicker than `threadpool_limits`, which a small fit would notice.
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -21,7 +23,10 @@ def single_threaded_blas() -> Iterator[None]:
     global _users
     with _lock:
         if _users == 0:
-            _limit.enter_context(_controller().limit(limits=1))
+            for library in _libraries():
+                _earlier_counts[library] = library.num_threads
+            for library in _libraries():
+                library.set_num_threads(1)
         _users += 1
     try:
         yield
@@ -29,4 +34,5 @@ def single_threaded_blas() -> Iterator[None]:
         with _lock:
             _users -= 1
             if _users == 0:
-                _limit.close()
+                for library, count in _earlier_counts.items():
+                    library.set_num_threads(count)
