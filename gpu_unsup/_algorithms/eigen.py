@@ -81,7 +81,7 @@ def _search(
     problem: Problem, k: int, max_passes: int, start: Array | None, known: Pairs | None
 ) -> tuple[Pairs, np.ndarray]:
     """The pairs, and the residual that each was allowed."""
-    device, xp, width = problem.device, problem.device.xp, problem.width
+    device, width = problem.device, problem.width
     n_known = 0 if known is None else len(known.values)
     most = _most_vectors(problem, k, max_passes, n_known)
     basis = _Basis(device.empty((n_known + most, problem.size), problem.dtype), device)

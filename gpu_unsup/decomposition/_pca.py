@@ -159,7 +159,7 @@ class PCA(FittedPCA):
             axes = axes_of(stream, device, request)
         edited = dict(vars(self))
         self._store(axes, stream.moments, request, recipient or NUMPY)
-        vars(self).update(edited)
+        self.__dict__.update(edited)
         return vars(self)[name]
 
     def _placed_to_fit(self, table: Table) -> AbstractContextManager[Rows]:
@@ -193,7 +193,7 @@ class PCA(FittedPCA):
         moments, request = checked_moments(rows), self._request(wanted, table.dtype == np.float32)
         if table.shape[0] == 1:
             raise ValueError("X has only 1 sample, and so no variance. PCA needs at least 2 rows.")
-        axes = principal_axes(rows, moments.mean, moments, request)
+        axes = principal_axes(rows, moments, request)
         self._store(axes, moments, request, table.recipient)
         self._stream, self._pending = Stream(moments, (), request.is_single), None
         self.n_samples_, self.device_ = table.shape[0], rows.device.name
@@ -234,12 +234,13 @@ class PCA(FittedPCA):
             "singular_values_": np.sqrt(axes.squares),
             "mean_": moments.mean,
         }
-        for name, values in arrays.items():
-            with np.errstate(over="ignore"):
+        with np.errstate(over="ignore"):
+            for name, values in arrays.items():
                 rounded = values.astype(dtype, copy=name != "components_")
-            setattr(self, name, recipient.deliver(rounded, CPU))
+                setattr(self, name, recipient.deliver(rounded, CPU))
         self.noise_variance_ = float(axes.rest / max(n - 1, 1) / max(min(n, d) - k, 1))
-        self._unrounded = {"mean_": moments.mean, "explained_variance_": variances}
+        unrounded = {"mean_": moments.mean, "explained_variance_": variances}
+        self._unrounded = unrounded if request.is_single else {}
         self.n_components_ = k
 
     def __getstate__(self) -> dict[str, Any]:

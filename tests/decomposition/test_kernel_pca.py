@@ -169,6 +169,15 @@ def test_float32_kernels_that_cancel_or_underflow(options, scale, offset):
     assert_close(model.transform(X), expected, 1e-4)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "precomputed"])
+def test_a_matrix_that_centring_leaves_visibly_asymmetric(backend, kernel):
+    X = sample(WHOLE)
+    if kernel == "precomputed":
+        X = rbf_kernel(X) + 1e-7 * sample(WHOLE, WHOLE)
+    options = {"n_components": 2, "kernel": kernel, "gamma": 1e-10, "coef0": 0.9}
+    assert_matches(X, X[:3], 1e-4, backend.option, **options)
+
+
 def test_one_component_separates_concentric_circles():
     X, ring = make_circles(400, factor=0.3, noise=0.05, random_state=0)
     first = KernelPCA(1, kernel="rbf", gamma=2).fit_transform(X)[:, 0]

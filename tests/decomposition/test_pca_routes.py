@@ -96,6 +96,40 @@ def test_sparse_routes(shape, k, dtype):
     assert_is_the_svd(PCA(k).fit(csr_array(X)), X, csr_array)
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "offset"),
+    [((900, 500), "f8", 1e12), ((400, 900), "f8", 1e12), ((900, 500), "f4", 1e7)],
+)
+def test_sparse_columns_far_from_the_origin(shape, dtype, offset):
+    near = random_array(shape, density=0.01, rng=0, dtype=dtype).toarray()
+    near[:, 0], near[:, 1] = 2 * (np.arange(shape[0]) % 2), 0
+    far = near.copy()
+    far[:, :2] += offset
+    found, expected = PCA(4).fit(csr_array(far)), PCA(4).fit(near.astype(float))
+    assert_allclose(found.components_, expected.components_, atol=1e-4 if dtype == "f4" else 1e-8)
+
+
+@pytest.mark.parametrize("k", [3, 0.9, "mle", 12])
+def test_sparse_rows_whose_columns_are_mostly_empty(backend, k):
+    X = np.zeros((30, 25))
+    X[:, 2::4], X[:, 1], X[4, 9] = with_spreads(SPREADS["gentle"](6), 30, 6), 5, 1
+    stored = csr_array(X)
+    X[4, 9] = stored.data[stored.indices == 9] = 0
+    model = PCA(k, device=backend.option).fit(stored)
+    assert model.n_components_ == PCA(k).fit(X).n_components_
+    assert_is_the_svd(model, X, csr_array)
+
+
+def test_empty_columns_take_no_room_in_an_iteration():
+    X = random_array((500, 2**18), density=1e-4, rng=0, format="csr")
+    PCA(1).fit(X)  # Compiling takes memory too.
+    tracemalloc.start()
+    PCA(1).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150 * X.shape[1]
+
+
 def test_a_share_is_reached_without_the_whole_spectrum(monkeypatch):
     monkeypatch.setattr(axes, "_LARGEST_FULL_SPECTRUM", 0)
     spreads = SPREADS["gentle"](140)
@@ -112,6 +146,17 @@ def test_float32_at_any_offset_and_unit(backend, offset, unit):
     whitened = model.set_params(whiten=True).transform(X)
     assert_allclose(np.cov(whitened.T), np.eye(3), atol=1e-5)
     assert_allclose(whitened.mean(axis=0), 0, atol=1e-5)
+
+
+@pytest.mark.usefixtures("small_is_large")
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize("shape", [(80, 70), (70, 80)])
+@pytest.mark.parametrize("unit", [1e30, 1e-30])
+@pytest.mark.filterwarnings("error")
+def test_float32_is_iterated_in_any_unit(container, shape, unit):
+    X = (unit * with_spreads(SPREADS["gentle"](60), *shape)).astype(np.float32)
+    with config_context(working_memory=0.1):
+        assert_is_the_svd(PCA(3).fit(container(X)), X, container)
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])

@@ -34,7 +34,7 @@ def leading_axes(rows: Rows, k: int) -> tuple[Axes, np.ndarray]:
     count = min(k, rows.shape[1])
     check_fits_in_memory(count, f"Finding {count:,} components", "Pass a small n_components")
     moments, is_single = checked_moments(rows), rows.dtype == rows.device.xp.float32
-    return principal_axes(rows, moments.mean, moments, Request(count, is_single)), moments.mean
+    return principal_axes(rows, moments, Request(count, is_single)), moments.mean
 
 
 def coordinates(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:

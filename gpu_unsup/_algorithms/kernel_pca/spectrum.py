@@ -76,7 +76,6 @@ def _of_whole_matrix(kernel: Kernel, rows: Rows, k: int) -> Spectrum:
         raise matrices.not_finite()
     if kernel is None:
         _check_symmetric(matrix, device)
-        matrix = (matrix + matrix.T) / 2
     means = xp.mean(matrix, axis=0)
     matrix = matrix - means
     matrix -= (means - xp.mean(means))[:, None]

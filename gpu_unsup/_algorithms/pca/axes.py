@@ -9,6 +9,7 @@ import numpy as np
 from gpu_unsup._algorithms.eigen import completed
 from gpu_unsup._algorithms.pca.centred import Centred, centred
 from gpu_unsup._algorithms.pca.likelihood import most_likely_rank
+from gpu_unsup._algorithms.pca.sparse import without_empty_columns, without_offsets
 from gpu_unsup._algorithms.pca.spectrum import Spectrum, Target, find_spectrum
 from gpu_unsup._algorithms.scaling import ColumnMoments, column_moments
 from gpu_unsup._core.device import Array
@@ -48,7 +49,23 @@ def checked_moments(rows: Rows) -> ColumnMoments:
     return moments
 
 
-def principal_axes(rows: Rows, mean: np.ndarray, moments: ColumnMoments, request: Request) -> Axes:
+def principal_axes(rows: Rows, moments: ColumnMoments, request: Request) -> Axes:
+    """The axes of rows that have these moments."""
+    if not rows.is_sparse:
+        return axes_about(rows, moments.mean, moments, request)
+    (rows, mean), d, wanted = without_offsets(rows, moments), rows.shape[1], request.wanted
+    least = wanted if isinstance(wanted, int) else d if wanted == "mle" else 1
+    if not max(least, 1) <= np.count_nonzero(moments.variance) < d / 2:
+        return axes_about(rows, mean, moments, request)
+    # Hashed features leave most columns empty, and each would cost as much as a stored value.
+    rows, used = without_empty_columns(rows)
+    axes = axes_about(rows, mean[used], ColumnMoments(*(part[used] for part in moments)), request)
+    directions = np.zeros((len(axes.directions), d), axes.directions.dtype)
+    directions[:, used] = axes.directions
+    return axes._replace(directions=directions)
+
+
+def axes_about(rows: Rows, mean: np.ndarray, moments: ColumnMoments, request: Request) -> Axes:
     """The axes of `rows` - `mean`, whose cross product is that of centred data with `moments`."""
     (n_rows, d), n, wanted = rows.shape, int(moments.weight[0]), request.wanted
     diagonal, most = n * moments.variance, min(n, d)

@@ -35,7 +35,8 @@ class Centred:
         self.turned, self._mean, self._unit = turned, rows.device.put(mean), unit
         self.length, self.width = rows.shape[::-1] if turned else rows.shape
         if not rows.is_sparse:
-            factor, zeros = (self.device.put(np.full_like(mean, x)) for x in (1 / unit, 0.0))
+            zeros = self.device.full(len(mean), 0.0, self.xp.float64)
+            factor = zeros + 1 / unit
             self._rescaler = rescaler(rows.values, self.device, Affine(self._mean, factor, zeros))
 
     def blocks(self, least_rows: int = _LEAST_ROWS) -> Blocks:
@@ -113,10 +114,9 @@ class CentredCsr(Centred):
         return csr_multiplier(self._transposed, self.device)
 
     def _product(self, columns: Array, turned: bool) -> Array:
-        xp = self.xp
-        columns = xp.astype(columns, xp.float64, copy=False)
+        """The centred rows, or their transpose, times float64 `columns`."""
         if turned:
-            ones = self.device.full(columns.shape[0], 1.0, xp.float64)
+            ones = self.device.full(columns.shape[0], 1.0, self.xp.float64)
             product = self._by_columns(columns)
             product -= self._mean[:, None] * (ones @ columns)
         else:
@@ -134,7 +134,8 @@ class CentredCsr(Centred):
         return xp.astype(block, dtype, copy=False)
 
     def times(self, columns: Array, dtype: Any) -> Array:
-        product = self._product(columns / self._unit, self.turned)
+        scaled = self.xp.astype(columns, self.xp.float64, copy=False) / self._unit
+        product = self._product(scaled, self.turned)
         return self.device.adopt(self.xp.astype(product, dtype, copy=False))
 
     def cross(self, dtype: Any, basis: Array | None = None) -> Array:
@@ -146,8 +147,8 @@ class CentredCsr(Centred):
         return (out + out.T) / 2
 
     def cross_times(self, columns: Array, dtype: Any) -> Array:
-        inner = self._product(columns / self._unit**2, self.turned)
-        return self._product(inner, not self.turned)
+        scaled = self.xp.astype(columns, self.xp.float64, copy=False) / self._unit**2
+        return self._product(self._product(scaled, self.turned), not self.turned)
 
     def cost_of_cross(self) -> float:
         return min(super().cost_of_cross(), self.cost_of_cross_times(self.width))

@@ -55,12 +55,14 @@ class Spectrum(NamedTuple):
 def find_spectrum(matrix: Centred, target: Target, *, may_iterate: bool) -> Spectrum:
     """By the direct route or by iteration, whichever the shape makes cheaper."""
     k, size = target.k, matrix.width
+    if size < _LEAST_ITERATED_SIZE:
+        return _direct(matrix, target)
     direct_cost = matrix.cost_of_cross() + COST_OF_EIGH * size**2 * min(size, 8 * k + 200)
     fits = 32 * size**2 <= working_memory()
     width = 8 if matrix.rows.is_sparse else max(16, min(k // 2, 48))
     per_column = matrix.cost_of_cross_times(width) / width
     pays = may_iterate and per_column * (10 * width + 4 * k) < direct_cost
-    if size >= max(_LEAST_ITERATED_SIZE, (8 if fits else 4) * k) and (pays or not fits):
+    if size >= (8 if fits else 4) * k and (pays or not fits):
         budget = direct_cost if fits else (per_column + 100 * k * size) * _MOST_COLUMNS
         spectrum = _iterated(matrix, target, width, budget)
         if spectrum.converged or not fits:
@@ -139,7 +141,7 @@ def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spe
     if _single_might_do(matrix, target):
         pairs = search(xp.float32, _SINGLE_TOL, k)
         least = _smallest_that_matters(pairs.values, target)
-        if least >= _RESOLVED_IN_SINGLE * pairs.values[0]:
+        if not pairs.converged or least >= _RESOLVED_IN_SINGLE * pairs.values[0]:
             return _finished(pairs, target)
 
     tol = _SINGLE_TOL**1.5 if target.is_single else _DOUBLE_TOL

@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.pca.axes import Axes, Request, checked_moments, principal_axes
+from gpu_unsup._algorithms.pca.axes import (
+    Axes,
+    Request,
+    axes_about,
+    checked_moments,
+    principal_axes,
+)
 from gpu_unsup._algorithms.pca.centred import centred
 from gpu_unsup._algorithms.scaling import ColumnMoments
 from gpu_unsup._core.blocks import working_memory
@@ -36,9 +42,7 @@ def extended(stream: Stream | None, rows: Rows) -> Stream:
     moments, is_single = checked_moments(rows), rows.dtype == device.xp.float32
     most_rows = _most_rows(n + (stream.n_rows if stream else 0), d)
     if n > most_rows:
-        piece = device.put(
-            square_root(principal_axes(rows, moments.mean, moments, Request(d, is_single)))
-        )
+        piece = device.put(square_root(principal_axes(rows, moments, Request(d, is_single))))
     else:
         piece = centred(rows, moments.mean).block(0, n, device.xp.float64)
     if stream is None:
@@ -71,7 +75,7 @@ def axes_of(stream: Stream, device: Device, request: Request) -> Axes:
     # A stream that was begun from a few axes has fewer rows than may be asked for.
     missing = min(stream.n_rows, d) - sum(piece.shape[0] for piece in stream.pieces)
     stacked = xp.concat([*stream.pieces, device.full((max(missing, 0), d), 0.0, xp.float64)])
-    return principal_axes(Rows(stacked, device, np.inf), np.zeros(d), stream.moments, request)
+    return axes_about(Rows(stacked, device, np.inf), np.zeros(d), stream.moments, request)
 
 
 def square_root(axes: Axes) -> np.ndarray:

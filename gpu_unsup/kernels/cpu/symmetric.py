@@ -6,7 +6,7 @@ from scipy.linalg import eigh
 from gpu_unsup._core.device import Device
 
 # With fewer rows, finding all pairs is quicker than finding each.
-_ROWS_PER_PAIR, _LEAST_ROWS = 6, 24
+_ROWS_PER_PAIR, _LEAST_ROWS = 8, 32
 
 
 def last_eigenpairs(matrix: np.ndarray, k: int, device: Device) -> tuple[np.ndarray, np.ndarray]:

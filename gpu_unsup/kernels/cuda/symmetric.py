@@ -8,6 +8,7 @@ from gpu_unsup._core.errors import DeviceError
 
 def last_eigenpairs(matrix: Array, k: int, device: Device) -> tuple[np.ndarray, Array]:
     xp = device.xp
+    matrix = (matrix + matrix.T) / 2  # Or the test below would take asymmetry for failure.
     values, vectors = xp.linalg.eigh(matrix)
     # CuPy's eigh does not say when it fails, so the result must pass a test.
     error = xp.max(xp.abs(matrix @ xp.sum(vectors, axis=1) - vectors @ values))

@@ -1,0 +1,35 @@
+"""Changes to CSR rows that keep their principal axes, and make them easier to find."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpu_unsup._algorithms.scaling import ColumnMoments
+from gpu_unsup.kernels.rows import Rows
+
+
+def without_offsets(rows: Rows, moments: ColumnMoments) -> tuple[Rows, np.ndarray]:
+    """Rows whose columns far from 0 are centred, and their mean.
+
+    Allowing for such a mean after a product would cancel. These columns store every row, since one
+    zero would add the mean's square to their sum of squares.
+    """
+    is_far = moments.mean**2 > 2 * moments.weight * moments.variance
+    if not is_far.any():
+        return rows, moments.mean
+    device, csr, offsets = rows.device, rows.values, np.where(is_far, moments.mean, 0.0)
+    data = device.xp.take(device.put(-offsets), csr.indices)
+    data += csr.data
+    return replace(rows, values=csr._replace(data=data)), moments.mean - offsets
+
+
+def without_empty_columns(rows: Rows) -> tuple[Rows, np.ndarray]:
+    """CSR rows with only the columns that store something, and the numbers that those had."""
+    device, csr = rows.device, rows.values
+    used = np.sort(device.read(device.xp.unique_values(csr.indices)))
+    renumbered = np.zeros(rows.shape[1], np.int32)
+    renumbered[used] = np.arange(len(used))
+    indices = device.xp.take(device.put(renumbered), csr.indices)
+    return replace(
+        rows, values=csr._replace(indices=indices, shape=(rows.shape[0], len(used)))
+    ), used
