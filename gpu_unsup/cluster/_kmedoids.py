@@ -11,12 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
 from gpu_unsup._algorithms.distances.blocks import check_precomputed
+from gpu_unsup._algorithms.distances.host import fitted_metric
 from gpu_unsup._algorithms.medoids.search import Plan, find_medoids
-from gpu_unsup._algorithms.medoids.served import (
-    distances_to_medoids,
-    fitted_metric,
-    nearest_medoids,
-)
+from gpu_unsup._algorithms.medoids.served import distances_to_medoids, nearest_medoids
 from gpu_unsup._algorithms.medoids.starts import STARTS
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
 from gpu_unsup._core import parameters as allow

@@ -35,7 +35,7 @@ class HostDistances:
             self._function = partial(metric.name, **metric.params)
         else:
             name = "cityblock" if metric.name == "manhattan" else metric.name
-            self._options = {"metric": name, **_fitted(metric, self._rows), **metric.params}
+            self._options = {"metric": name, **fitted_metric(metric, rows or queries).params}
 
     def block(self, start: int, stop: int) -> Array:
         distances = self._between(start, stop)
@@ -81,13 +81,15 @@ def _on_host(rows: Rows, metric: Any) -> Any:
     return values != 0 if metric in _BOOLEAN else values.astype(np.float64, copy=False)
 
 
-def _fitted(metric: Metric, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """The parameters that SciPy would otherwise estimate anew from each block."""
+def fitted_metric(metric: Metric, rows: Rows) -> Metric:
+    """With the parameters that SciPy would otherwise estimate anew from each block of rows."""
     if metric.name == "seuclidean" and "V" not in metric.params:
-        return {"V": rows.var(axis=0, ddof=1)}
-    if metric.name == "mahalanobis" and "VI" not in metric.params:
-        return {"VI": _inverse_covariance(rows)}
-    return {}
+        estimated = {"V": _on_host(rows, metric.name).var(axis=0, ddof=1)}
+    elif metric.name == "mahalanobis" and "VI" not in metric.params:
+        estimated = {"VI": _inverse_covariance(_on_host(rows, metric.name))}
+    else:
+        return metric
+    return Metric(metric.name, {**metric.params, **estimated})
 
 
 def _inverse_covariance(rows: np.ndarray) -> np.ndarray:

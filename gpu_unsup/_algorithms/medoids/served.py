@@ -2,21 +2,12 @@
 
 from collections.abc import Iterator
 
-from gpu_unsup._algorithms.distances.host import _fitted
 from gpu_unsup._algorithms.distances.pairwise import closest_rows, distance_matrix
 from gpu_unsup._algorithms.distances.tuned import as_float64
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.rows import Rows
-
-
-def fitted_metric(metric: Metric, rows: Rows) -> Metric:
-    """With any parameters that depend on the data taken once, from all of these dense rows."""
-    if metric.name not in ("mahalanobis", "seuclidean"):
-        return metric
-    estimated = _fitted(metric, rows.device.read(rows.widened().values))
-    return Metric(metric.name, {**estimated, **metric.params})
 
 
 def distances_to_medoids(rows: Rows, medoids: Array, metric: Metric) -> Array:
