@@ -24,6 +24,7 @@ _PEERS = (
     "fast_hdbscan",
     "fast-hdbscan",
     "kmedoids",
+    "pynndescent",
     "quitefastmst",
 )
 

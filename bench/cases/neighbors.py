@@ -16,6 +16,7 @@ from bench.datasets import Dataset
 from bench.targets import Target, faster
 
 _ROWS_CHECKED = 200
+_LEAST_RECALL = 0.94  # 0.95, less what a sample can miss by
 
 
 class Job(NamedTuple):
@@ -64,6 +65,32 @@ def _faiss(job: Job) -> Callable[[], Any]:
     return search
 
 
+def missed_share(job: Job, graph: Any) -> float:
+    """Of sampled rows' true neighbours. Each row is the first of its own k + 1."""
+    sample = np.random.default_rng(0).permutation(job.X.shape[0])[: 5 * _ROWS_CHECKED]
+    X = job.X.astype(np.float64)
+    every = pairwise_distances(X[sample], X, metric=job.metric)
+    kth = np.partition(every, job.k)[:, job.k, None]
+    found = np.take_along_axis(every, graph.reshape(len(X), -1)[sample], axis=1)
+    recall = ((found <= kth).sum(axis=1).mean() - 1) / job.k
+    if recall < _LEAST_RECALL:
+        raise WrongAnswer(f"its recall is {recall:.3f}")
+    return float(1 - recall)
+
+
+def _approximate(job: Job) -> Callable[[], Any]:
+    from gpu_unsup import KNeighborsTransformer
+
+    options = {"metric": job.metric, "approximate": True, "random_state": 0, "device": "cpu"}
+    return lambda: KNeighborsTransformer(n_neighbors=job.k, **options).fit_transform(job.X).indices
+
+
+def _descent(job: Job) -> Callable[[], Any]:
+    from pynndescent import NNDescent
+
+    return lambda: NNDescent(job.X, job.metric, n_neighbors=job.k + 1, n_jobs=-1).neighbor_graph[0]
+
+
 _EVERYWHERE = [
     Contestant(OURS, "gpu_unsup", partial(_estimator, "gpu_unsup", device="cpu")),
     Contestant("sklearn", "sklearn", partial(_estimator, "sklearn.neighbors")),
@@ -101,4 +128,14 @@ CASES = [
     knn("knn_manhattan", datasets.flights, 30, _NARROW[:1], n_rows=50_000, metric="manhattan"),
     knn("knn_noise", datasets.noise(30_000, 64), 10, _WIDE),
     knn("knn_tfidf", datasets.tfidf, 10, [], n_rows=10_000, metric="cosine"),
+    Case(
+        "knn_approximate_fashion",
+        lambda settings: Job(datasets.fashion(settings), 15, "euclidean"),
+        [
+            Contestant(OURS, "gpu_unsup", _approximate),
+            Contestant("pynndescent", "pynndescent", _descent),
+        ],
+        missed_share,
+        rounds=2,
+    ),
 ]

@@ -71,16 +71,6 @@ class Space:
         values = xp.astype(self.rows.values[start:stop, :], xp.float64, copy=False)
         return values if self.scales is None else values * self.scales[start:stop, None]
 
-    def points(self) -> Rows:
-        """The points rounded to the rows' dtype, for work that need not be exact."""
-        if self.scales is None:
-            return self.rows
-        (n, d), device = self.rows.shape, self.rows.device
-        unit = device.empty((n, d), self.rows.dtype)
-        for start, stop in blocks_within_budget(n, 24 * d, 2**24):
-            unit[start:stop, :] = device.xp.astype(self.block(start, stop), unit.dtype, copy=False)
-        return Rows(unit, device, 1.0)
-
 
 def space_of(rows: Rows, metric: str, *, meeting: Space | None = None) -> Space:
     """Map dense `rows`; as queries, they must name the space that they are `meeting`.

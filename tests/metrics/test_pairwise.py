@@ -113,3 +113,8 @@ def test_device_arrays_in_give_device_arrays_out(gpu_backend):
 def test_bad_input(Y, options, message):
     with pytest.raises(ValueError, match=message):
         pairwise_distances_argmin_min(np.eye(3), Y, **options)
+
+
+def test_a_parameter_that_the_metric_lacks_is_named():
+    with pytest.raises(ValueError, match=r"'canberra' does not take the parameters \['colour'\]"):
+        pairwise_distances(np.eye(3), metric="canberra", colour=2)

@@ -36,6 +36,7 @@ class HostDistances:
         else:
             name = "cityblock" if metric.name == "manhattan" else metric.name
             self._options = {"metric": name, **fitted_metric(metric, rows or queries).params}
+            _check_options(self._rows[:1], self._options)
 
     def block(self, start: int, stop: int) -> Array:
         distances = self._between(start, stop)
@@ -66,6 +67,16 @@ class HostDistances:
         if is_symmetric:
             return squareform(_call(self._function, combinations(rows, 2)))
         return _call(self._function, product(queries, rows)).reshape(len(queries), len(rows))
+
+
+def _check_options(row: np.ndarray, options: dict[str, Any]) -> None:
+    try:
+        cdist(row, row, **options)
+    except TypeError as error:  # SciPy's message is a page of its compiled signatures.
+        given = sorted(options.keys() - {"metric"})
+        raise ParameterError(
+            f"The metric {options['metric']!r} does not take the parameters {given} as given."
+        ) from error
 
 
 def _call(function: Callable[..., float], pairs: Any) -> np.ndarray:

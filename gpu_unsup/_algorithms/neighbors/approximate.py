@@ -22,6 +22,7 @@ from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows, largest_magnitude
 from gpu_unsup.kernels.space import Space
 from gpu_unsup.kernels.take import rows_as_centers, take_rows
+from gpu_unsup.kernels.unit import unit_rows
 
 _SAMPLE_ROWS = 400
 _PARTITION_AXES = 128  # Wider rows are partitioned along their leading axes.
@@ -121,7 +122,7 @@ def _outline(space: Space) -> Rows:
     """The points, or if they are wide, their coordinates on the leading axes."""
     (n, d), device, xp = space.rows.shape, space.rows.device, space.rows.device.xp
     if d <= 2 * _PARTITION_AXES:
-        return space.points()
+        return space.rows if space.scales is None else unit_rows(space.rows, space.rows.dtype)[0]
     with single_threaded_blas():
         origin, directions = leading_axes(space, _PARTITION_AXES)
     dtype = space.rows.dtype

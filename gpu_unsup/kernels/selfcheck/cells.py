@@ -10,7 +10,7 @@ from gpu_unsup.kernels.selfcheck.index import nearest_in, sq_distances
 from gpu_unsup.kernels.space import space_of
 
 WIDTHS = {"float32": (21,), "float64": (21,)}
-BUILDS_ON = ("index", "kmeans")
+BUILDS_ON = ("index", "distances")
 _N_CELLS = 7
 _K = 5
 
