@@ -23,7 +23,10 @@ from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup.kernels.placing import placed
 
-_SCALE = allow.Allowed("a finite number above 0", lambda v: allow.real(0).holds(v) and v > 0)
+# Core distances are multiplied by it, and their squares must stay finite.
+_SCALE = allow.Allowed(
+    "a number from 1e-9 to 1e9", lambda v: allow.real(1e-9).holds(v) and v <= 1e9
+)
 _HEIGHT = allow.Allowed("a number", lambda v: isinstance(v, numbers.Real) and not math.isnan(v))
 
 
@@ -139,10 +142,8 @@ class HDBSCAN(ClusterMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a dense array, a frame or a sparse matrix."""
         with self._fitting(X) as table:
-            metric, deliver = (
-                resolve_metric(self.metric, self.metric_params),
-                table.recipient.deliver,
-            )
+            metric = resolve_metric(self.metric, self.metric_params)
+            deliver = table.recipient.deliver
             if self.store_centers and metric.is_precomputed:
                 raise ParameterError(
                     "Cannot store centers from precomputed distances. Leave store_centers=None, "
@@ -151,7 +152,8 @@ class HDBSCAN(ClusterMixin, Estimator):
             finite, self._flaws = hdbscan_input.searchable(table, metric)
             self._build_tree(finite, metric, table.dtype)
 
-            tree = hdbscan.condensed(self._merges, int(self.min_cluster_size))
+            # The finite rows outlast the others, even if they are too few for a cluster.
+            tree = hdbscan.condensed(self._merges, min(int(self.min_cluster_size), finite.shape[0]))
             selection = hdbscan.Selection(
                 self.cluster_selection_method,
                 float(self.cluster_selection_epsilon),
@@ -170,7 +172,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             self.labels_ = deliver(np.where(is_finite, labels, self._flaws), CPU)
             self.probabilities_ = deliver(shares, CPU, table.dtype)
             self.outlier_scores_ = deliver(scores, CPU, table.dtype)
-            self.single_linkage_tree_ = deliver(self._merges, CPU)
+            self.single_linkage_tree_ = deliver(self._merges.copy(), CPU)
             self.condensed_tree_ = deliver(hdbscan.condensed_table(tree), CPU)
         return self
 

@@ -27,7 +27,7 @@ class Condensed(NamedTuple):
 def condense(children: np.ndarray, heights: np.ndarray, sizes: np.ndarray, least: int) -> Condensed:
     """Undo the merges from the top, all those of one height at once.
 
-    Parts with fewer than `least` rows, which is 2 or more, drop out. If one part is left, the
+    Parts with fewer than `least` rows, which is from 2 to n, drop out. If one part is left, the
     cluster goes on; if several are, each starts a new one. The arguments are the columns of SciPy's
     matrix: int64 `children`, ascending `heights` and int32 `sizes`.
     """

@@ -84,6 +84,16 @@ def test_row_order_and_scale_change_nothing(metric):
         assert_array_equal(other.outlier_scores_, first.outlier_scores_[order])
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"])
+def test_row_order_changes_nothing_where_heights_differ_by_rounding(metric):
+    rng = np.random.default_rng(0)
+    for min_samples in [2, 3, 4] * 8:
+        X, order = rng.integers(1, 15, (150, 2)) / 10, rng.permutation(150)
+        first, other = (HDBSCAN(4, min_samples, metric=metric).fit(rows) for rows in (X, X[order]))
+        assert_same_partition(other.labels_, first.labels_[order])
+        assert_array_equal(other.probabilities_, first.probabilities_[order])
+
+
 def test_epsilon_joins_runs_of_unit_steps():
     X = np.add.outer([0, 12, 27, 39, 1000, 1012, 1027, 1039], np.arange(10.0)).reshape(-1, 1)
     for epsilon, length in (0, 10), (6, 20), (20, 40), (2000, 40):
@@ -137,6 +147,42 @@ def test_rows_with_nan_or_infinity(backend, layout):
         assert_array_equal(model.predict(layout(X[rows])), model.labels_[rows])
 
 
+@pytest.mark.parametrize("least", [5, 30, 31, 10**20])
+@pytest.mark.parametrize("single", [False, True])
+def test_rows_with_nan_change_nothing_for_the_others(least, single):
+    X = blobs(30, 2, k=2)[0]
+    clean, mixed = (
+        HDBSCAN(least, 3, allow_single_cluster=single).fit(rows)
+        for rows in (X, np.vstack([X, np.full((40, 2), np.nan)]))
+    )
+    for name in "labels_", "probabilities_", "outlier_scores_":
+        assert_array_equal(getattr(mixed, name)[:30], getattr(clean, name))
+
+
+@pytest.mark.parametrize("metric", ["mahalanobis", "seuclidean"])
+def test_a_metric_is_estimated_from_all_rows(metric):
+    X = blobs(150, 4, spread=3)[0]
+    params = {"VI": np.linalg.inv(np.cov(X.T))} if metric[0] == "m" else {"V": X.var(0, ddof=1)}
+    estimated, given = (
+        HDBSCAN(3, metric=metric, metric_params=each, store_centers="medoid").fit(X)
+        for each in (None, params)
+    )
+    assert_allclose(estimated.single_linkage_tree_[:, 2], given.single_linkage_tree_[:, 2])
+    assert_array_equal(estimated.medoids_, given.medoids_)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("alpha", [1e-9, 1e9])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1e13), (np.float64, 1e98)])
+def test_the_farthest_alphas_overflow_nothing(alpha, dtype, scale):
+    X = blobs(60, 30, dtype=dtype)[0] * scale
+    found, expected = (
+        HDBSCAN(alpha=alpha, metric=metric).fit(rows).single_linkage_tree_[:, 2]
+        for metric, rows in [("euclidean", X), ("precomputed", cdist(X, X) / scale)]
+    )
+    assert_allclose(found, expected * scale)
+
+
 def test_a_graph_counts_its_stored_entries():
     X = blobs(80, 2, k=3, spread=0.3)[0]
     distances = cdist(X, X)
@@ -166,12 +212,13 @@ def test_device_arrays_give_device_results_and_host_pickles(gpu_backend):
     assert_array_equal(pickle.loads(saved).predict(X[1:]), expected[1:])
 
 
-def test_later_edits_change_no_prediction():
+def test_later_edits_change_no_answer():
     X = blobs(100, 2)[0]
     rows = X.copy()
     model = HDBSCAN().fit(rows)
-    expected = model.labels_.copy()
-    rows[:], model.labels_[:] = 0, 7
+    expected, cut = model.labels_.copy(), model.dbscan_clustering(1)
+    rows[:], model.labels_[:], model.single_linkage_tree_[:, 2] = 0, 7, 0
+    assert_array_equal(model.dbscan_clustering(1), cut)
     assert_array_equal(model.set_params(min_samples=50, alpha=9).predict(X[1:]), expected[1:])
 
 
@@ -180,6 +227,7 @@ def test_later_edits_change_no_prediction():
     [
         (lambda X: HDBSCAN(1).fit(X), "'min_cluster_size'"),
         (lambda X: HDBSCAN(alpha=0).fit(X), "'alpha'"),
+        (lambda X: HDBSCAN(alpha=1e200).fit(X), "'alpha'"),
         (lambda X: HDBSCAN(7).fit(X), r"n_samples=6 .* min_samples \(7\)"),
         (lambda X: HDBSCAN().fit(X * np.nan), "n_samples=0 finite"),
         (lambda X: HDBSCAN().fit(X).dbscan_clustering(np.nan), "'cut_distance'"),

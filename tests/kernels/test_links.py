@@ -6,9 +6,11 @@ import scipy.cluster.hierarchy
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import squareform
+from scipy.spatial.distance import cdist, squareform
 from sklearn.metrics import pairwise_distances
 
+from gpu_unsup import HDBSCAN, config_context
+from gpu_unsup._algorithms.hierarchy import spanning
 from gpu_unsup._algorithms.hierarchy.boruvka import boruvka
 from gpu_unsup._algorithms.hierarchy.spanning import spanning_tree
 from gpu_unsup._algorithms.neighbors.search import search_among
@@ -91,6 +93,35 @@ def test_every_metric_and_layout(backend, rows, metric):
         assert_minimum(tree_of(rows, metric, backend.option, floors), distances, floors, 1e-9)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("spare", [1, 10])
+def test_scans_find_a_minimum_tree_from_short_lists_and_small_blocks(monkeypatch, kind, spare):
+    monkeypatch.setattr(spanning, "_SPARE_NEIGHBORS", spare)
+    rng = np.random.default_rng(spare)
+    rows = KINDS[kind](blobs(200, 2, k=8)[0], rng)
+    distances = cdist(rows, rows, "chebyshev")
+    for floors in None, np.sort(distances)[:, 20], rng.choice(distances[0], 200) / 4:
+        with config_context(working_memory=0.05):
+            assert_minimum(tree_of(rows, "chebyshev", floors=floors), distances, floors, 1e-14)
+
+
+def test_infinite_distances_still_give_a_tree():
+    def apart(a, b):
+        return abs(a - b).sum() if a[0] // 4 == b[0] // 4 else np.inf
+
+    edges = tree_of(X, apart)
+    assert connected_components(coo_array((np.ones(89), edges[:2]), (90, 90)))[0] == 1
+    assert np.isinf(edges.weights).sum() == len(np.unique(X[:, 0] // 4)) - 1 > 0
+
+
+@pytest.mark.parametrize("kind", ["blobs", "lattice", "duplicates"])
+def test_core_distances_and_the_tree_take_under_two_scans(kind):
+    rows, calls = KINDS[kind](blobs(300, 1, k=12, spread=0.1)[0], np.random.default_rng(0)), []
+    with config_context(working_memory=0.5):
+        HDBSCAN(metric=lambda a, b: calls.append(0) or abs(a[0] - b[0])).fit(rows)
+    assert len(calls) < 1.7 * 300**2
+
+
 def test_a_graph_keeps_its_stored_zeros_and_must_be_connected():
     graph = csr_array(([0.0, 2.0, 5.0], ([0, 2, 0], [1, 1, 2])), (3, 3))
     assert sorted(tree_of(graph, "precomputed").weights) == [0, 2]
@@ -105,9 +136,11 @@ def test_the_linkage_matrix_is_scipys():
 @pytest.mark.parametrize("kind", ["blobs", "lattice", "duplicates", "far_groups"])
 def test_cpu_rounds_prune_and_choose_the_same_ties_on_any_threads(monkeypatch, kind):
     X, trees = KINDS[kind](blobs(20_000, 2)[0], np.random.default_rng(0)), []
+    floors = np.random.default_rng(0).integers(3, size=len(X)) / 2
     for n_threads in 1, 4:
         monkeypatch.setattr(pool, "thread_count", lambda count=n_threads: count)
         index = build_index(space_of(Rows(X, CPU, 2e6), "sqeuclidean"))
         trees.append(boruvka(indexed_components(index, None), len(X), CPU))
         assert index.pairs_measured < 1000 * len(X)
+        trees[-1] += boruvka(indexed_components(index, floors), len(X), CPU)
     assert_array_equal(*trees)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_unsup._algorithms.dbscan import core_distances
+from gpu_unsup._algorithms.distances.host import fitted_metric
 from gpu_unsup._algorithms.hierarchy.hdbscan import Clusters
 from gpu_unsup._algorithms.hierarchy.hdbscan_input import max_distance_of
-from gpu_unsup._algorithms.hierarchy.spanning import spanning_tree
+from gpu_unsup._algorithms.hierarchy.spanning import Nearest, nearest_for_tree, spanning_tree
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
@@ -30,8 +31,9 @@ class Reachability(NamedTuple):
 
     def merges(self, search: Search, is_searched: np.ndarray) -> np.ndarray:
         """SciPy's matrix of single linkage. Rows that the search lacks join at infinity."""
-        cores = self._core_distances(search)
-        firsts, seconds, weights = spanning_tree(search, self._floors(cores, np))
+        nearest = nearest_for_tree(search, self.min_samples)
+        cores = self._core_distances(search, nearest)
+        firsts, seconds, weights = spanning_tree(search, self._floors(cores, np), nearest)
         heights = self._heights(weights, np)
         if len(cores) < len(is_searched):
             (searched,), (others,) = np.nonzero(is_searched), np.nonzero(~is_searched)
@@ -67,16 +69,17 @@ class Reachability(NamedTuple):
             found[start:stop] = xp.take_along_axis(admitted, first, axis=1)[:, 0]
         return device.read(found)
 
-    def _core_distances(self, search: Search) -> np.ndarray:
+    def _core_distances(self, search: Search, nearest: Nearest | None) -> np.ndarray:
         device, rows, k = search.device, search.rows, self.min_samples
+        if nearest and k <= nearest[0].shape[1]:
+            return nearest[0][:, k - 1]
         if (fill := max_distance_of(search.metric, rows.values)) is None:
             return device.read(core_distances(search, k))
         cores = np.full(rows.shape[0], fill)
         (full,) = np.nonzero(np.diff(device.read(rows.values.indptr)) >= k)
         if len(full):
-            cores[full] = device.read(search.nearest(take_rows(rows, device.put(full)), k)[0])[
-                :, -1
-            ]
+            distances, _ = search.nearest(take_rows(rows, device.put(full)), k)
+            cores[full] = device.read(distances[:, -1])
         return cores
 
     def _floors(self, cores: Array, xp: Any) -> Array:
@@ -103,7 +106,7 @@ def medoids(rows: Rows, clusters: Clusters, metric: Metric) -> Array:
     order = np.argsort(clusters.labels, kind="stable")
     offsets = np.searchsorted(clusters.labels[order], np.arange(k + 1)).tolist()
     members, weights = device.put(order), device.put(clusters.probabilities[order])
-    chosen = []
+    chosen, metric = [], fitted_metric(metric, rows)
     for start, stop in pairwise(offsets):
         blocks = Search(take_rows(rows, members[start:stop]), metric).blocks(None)
         sums = xp.concat([block @ weights[start:stop] for _, _, block in blocks])

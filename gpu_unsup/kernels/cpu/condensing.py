@@ -88,7 +88,7 @@ def _descend(
 
 def condense(children: np.ndarray, heights: np.ndarray, sizes: np.ndarray, least: int) -> Condensed:
     n = len(heights) + 1
-    merges = children, heights, sizes, min(least, n + 1), *np.empty((2, n - 1), np.int32)
+    merges = children, heights, sizes, least, *np.empty((2, n - 1), np.int32)
     _count_large_parts(*merges)
 
     most = 2 * (n // least) + 1

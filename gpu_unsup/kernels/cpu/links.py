@@ -121,13 +121,14 @@ class Components:
         components[:n] = rows
         if floors is not None:
             np.take(floors, rows, out=ordered)
-        lowest = self._search.tree.fold(ordered, np.minimum, 0)
+        lowest = self._search.tree.fold(ordered, np.minimum, 0) * self._search.unit
+        dtype = self._search.limits.dtype
         self._state = _Outward(
             components=components,
             floors=ordered,
             is_copy=(index.copies > 0) & (ordered == np.roll(ordered, 1)),
             node_components=np.empty(0, np.int32),
-            node_floors=(lowest * self._search.unit).astype(self._search.limits.dtype),
+            node_floors=np.minimum(lowest, np.finfo(dtype).max).astype(dtype),
             weights=ordered.copy(),
             targets=np.full(n, _NONE, np.int32),
             found=np.empty(n),
