@@ -86,7 +86,7 @@ class BaseNeighbors(Estimator):
             X.has_canonical_format = True
         return X
 
-    def _keep(self, table: Table, *, copies: bool = True) -> None:
+    def _keep(self, table: Table, *, copies: bool = True, family: str = "index") -> None:
         """Only a model that the caller never sees can do without its own copy of the rows."""
         metric = resolve_metric(self.metric, self.metric_params, self.p)
         if self.p is not None and "p" in (self.metric_params or {}):
@@ -96,7 +96,7 @@ class BaseNeighbors(Estimator):
             with table.device.active():
                 values = map_arrays(lambda a: table.device.xp.asarray(a, copy=True), table.values)
             table = table._replace(values=values)
-        self._fitted_rows = FittedRows(table, metric)
+        self._fitted_rows = FittedRows(table, metric, family)
         with self._searching(None) as (search, _, _):
             self.device_ = search.device.name
         self.n_samples_fit_ = table.shape[0]

@@ -85,7 +85,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of a dense array, a frame or a sparse matrix; `y` is ignored."""
         with self._fitting(X) as table:
-            self._keep(table)
+            self._keep(table, family="cells" if self.approximate else "index")
             self._distances, self._indices, self.recall_ = None, None, 1.0
             n_others = self._width - 1
             with self._searching(None) as (search, _, _):

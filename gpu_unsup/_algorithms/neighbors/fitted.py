@@ -24,8 +24,8 @@ class FittedRows:
     A pickle holds the rows alone, on the host.
     """
 
-    def __init__(self, table: Table, metric: Metric) -> None:
-        self.table, self.metric = table, metric
+    def __init__(self, table: Table, metric: Metric, family: str = "index") -> None:
+        self.table, self.metric, self._family = table, metric, family
         self._searches: list[Search] = []
 
     @contextmanager
@@ -52,7 +52,7 @@ class FittedRows:
         for search in self._searches:
             if wanted in ("auto", search.device.kind, search.device.name):
                 return search
-        with placed_for(self.table, self.metric, wanted) as rows:
+        with placed_for(self.table, self.metric, wanted, self._family) as rows:
             search = search_among(rows, self.metric)
         self._searches.append(search)
         return search

@@ -4,6 +4,7 @@ Each module here is a family of kernels, and has:
 
 - `WIDTHS`: for each layout that it takes ("float32", "csr float64", ...), the widths to try.
 - `BUILDS_ON`: the other families that its estimators launch.
+- Optionally `SPARSE_FAMILY`: the family that takes sparse rows if they are not made dense for it.
 - `results(rows, X)`: named arrays on the device of `rows`, whose dense host values are `X`.
 - Optionally `expected(X)`: the same arrays in plain NumPy, where the CPU's kernels would be slow to
   compile.
@@ -54,7 +55,11 @@ def compare_with_cpu(device: Device) -> list[Finding]:
 
 def verify(gpu: CudaDevice, family: str, layout: str) -> None:
     """Raise `DeviceError` unless a family's kernels for this layout agree with the CPU's."""
-    for other in _family(family).BUILDS_ON:
+    module = _family(family)
+    if layout.startswith("csr") and hasattr(module, "SPARSE_FAMILY"):
+        verify(gpu, module.SPARSE_FAMILY, layout)
+        layout = layout.removeprefix("csr ")
+    for other in module.BUILDS_ON:
         verify(gpu, other, layout)
     if failure := _first_failure(gpu, family, layout):
         raise DeviceError(

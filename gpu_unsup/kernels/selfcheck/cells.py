@@ -11,6 +11,7 @@ from gpu_unsup.kernels.space import space_of
 
 WIDTHS = {"float32": (21,), "float64": (21,)}
 BUILDS_ON = ("index", "distances")
+SPARSE_FAMILY = "distances"
 _N_CELLS = 7
 _K = 5
 

@@ -12,6 +12,7 @@ from gpu_unsup.kernels.space import space_of
 
 WIDTHS = {"float32": (3, 21), "float64": (3, 21)}
 BUILDS_ON = ()
+SPARSE_FAMILY = "distances"
 # Shifted copies make enough rows for the library sort, and for queries to be dealt out over parts.
 _SHIFTS = np.array([0, 0, 0.25, 1, 2, 4, 8], np.float32)
 _N_QUERIES = 50

@@ -11,6 +11,7 @@ from gpu_unsup.kernels.space import space_of
 
 WIDTHS = {"float32": (3, 21), "float64": (3, 21)}
 BUILDS_ON = ("index",)
+SPARSE_FAMILY = "distances"
 _N_GROUPS = 7
 
 
