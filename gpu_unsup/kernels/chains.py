@@ -10,6 +10,7 @@ from gpu_unsup.kernels.bodies import bodies_for
 METHODS = ("ward", "complete", "average")  # Kernels know each by its position here.
 NONE = -1
 FEWEST_LINES = 2  # Those of the two clusters that merge
+_WIDEST_VECTOR = 8
 
 
 class Merges(NamedTuple):
@@ -30,24 +31,31 @@ class Chain(NamedTuple):
     below: np.ndarray  # int64 (m,): the link before each. The first has itself; others have NONE.
     progress: np.ndarray  # int64: the last link or NONE, and the number of merges
     merges: Merges
+    columns: np.ndarray  # float64 (d, m): Ward's centroids, if lines are not kept; else (0, m)
 
 
 def new_chain(lines: np.ndarray, sizes: np.ndarray) -> Chain:
     """A square `lines` holds heights above its diagonal; any other is room. It is overwritten."""
-    n_lines, m = lines.shape
-    if n_lines == m:
+    m, is_square = len(sizes), lines.shape[0] == lines.shape[1]
+    if is_square:
         bodies_for(CPU, "chains").mirror(lines)
-    places = np.arange(m) if n_lines == m else np.full(m, NONE)
+    places = np.arange(m) if is_square else np.full(m, NONE)
     merges = Merges(np.empty(m - 1, np.int64), np.empty(m - 1, np.int64), np.empty(m - 1))
-    below, progress = np.full(m, NONE), np.array([NONE, 0])
-    return Chain(lines, places, places[:n_lines].copy(), sizes.copy(), below, progress, merges)
+    holders, below, progress = places[: len(lines)].copy(), np.full(m, NONE), np.array([NONE, 0])
+    return Chain(lines, places, holders, sizes.copy(), below, progress, merges, np.empty((0, m)))
+
+
+def chain_of_centroids(centroids: np.ndarray, sizes: np.ndarray) -> Chain:
+    """For Ward's method. It measures every line anew, and so never stops for one."""
+    line = np.empty((1, len(sizes) + _WIDEST_VECTOR))
+    return new_chain(line, sizes)._replace(columns=centroids.T.copy())
 
 
 def follow_chain(chain: Chain, method: str, n_merges: int) -> int:
     """Merge until there are `n_merges` in all, updating lines as Lance and Williams do.
 
-    Returns NONE, or stops early with a cluster whose line the caller must fill, at its place. Ties
-    are broken as in SciPy.
+    Returns NONE, or stops early with a cluster for which the caller must place and fill a line.
+    Ties are broken as in SciPy.
     """
     return bodies_for(CPU, "chains").follow_chain(chain, METHODS.index(method), n_merges)
 

@@ -12,7 +12,7 @@ from sklearn import config_context
 from sklearn.metrics import pairwise_distances
 
 from gpu_unsup import linkage
-from gpu_unsup._algorithms.hierarchy import agglomerate, clusters, rounds
+from gpu_unsup._algorithms.hierarchy import agglomerate, chains, clusters, rounds
 from tests.samples import blobs
 
 METHODS = ["ward", "complete", "average"]
@@ -84,13 +84,29 @@ def test_rounds_give_scipys_tree(backend, method, metric, d, dtype):
     assert_same_tree(tree, hierarchy.linkage(squareform(distances, checks=False), method))
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_chains_give_scipys_tree_with_few_lines(backend, monkeypatch, method):
-    monkeypatch.setattr(rounds, "_COST_OF_A_ROUND", 10**9)
-    monkeypatch.setattr(rounds, "_MOST_LINES", 2)
-    X = blobs(36)[0]
-    with room_for(16):
+@pytest.mark.parametrize("n_lines", [2, 12])
+@pytest.mark.parametrize(
+    ("method", "d"), [("ward", 3), ("ward", 17), ("complete", 2), ("average", 5)]
+)
+def test_chains_give_scipys_tree_with_few_lines(backend, monkeypatch, method, d, n_lines):
+    monkeypatch.setattr(rounds, "_merge_in_rounds", lambda _, names, merges: names)
+    monkeypatch.setattr(chains, "_MOST_LINES", n_lines)
+    n = 36 if backend.name == "emulated" else 200
+    X = blobs(n, d)[0]
+    with room_for(n * 2 // 3):
         assert_same_tree(linkage(X, method, device=backend.option), hierarchy.linkage(X, method))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(("method", "most_calls"), [("ward", 0), ("average", 150)])
+def test_a_chain_seldom_leaves_compiled_code(monkeypatch, method, most_calls, step):
+    """Under quadratic spacing, a round would merge only a few pairs."""
+    calls, place = [], chains._place_lines
+    monkeypatch.setattr(chains, "_place_lines", lambda *given: calls.append(1) or place(*given))
+    X = (np.arange(1500.0)[::step, None] + np.pi) ** 2
+    with room_for(700):
+        assert_same_tree(linkage(X, method), hierarchy.linkage(X, method))
+    assert len(calls) <= most_calls
 
 
 @pytest.mark.parametrize(

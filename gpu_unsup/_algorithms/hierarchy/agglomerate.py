@@ -6,9 +6,10 @@ import numpy as np
 
 from gpu_unsup._algorithms.distances.tuned import as_float64, points_of
 from gpu_unsup._algorithms.hierarchy.boruvka import Edges
+from gpu_unsup._algorithms.hierarchy.chains import merge_by_matrix
 from gpu_unsup._algorithms.hierarchy.clusters import Ward, are_few
 from gpu_unsup._algorithms.hierarchy.pooled import Pooled
-from gpu_unsup._algorithms.hierarchy.rounds import merge_all, merge_by_matrix
+from gpu_unsup._algorithms.hierarchy.rounds import merge_all
 from gpu_unsup._algorithms.hierarchy.spanning import spanning_tree
 from gpu_unsup._algorithms.neighbors.search import search_among
 from gpu_unsup._core.metric import Metric

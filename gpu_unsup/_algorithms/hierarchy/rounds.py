@@ -9,44 +9,33 @@ import math
 
 import numpy as np
 
+from gpu_unsup._algorithms.hierarchy.chains import is_narrow_ward, merge_in_chains
 from gpu_unsup._algorithms.hierarchy.clusters import Clusters, most_in_matrix
-from gpu_unsup.kernels.chains import FEWEST_LINES, NONE, Merges, follow_chain, new_chain
+from gpu_unsup.kernels.chains import Merges
 
 # These are in searches of one cluster among all. A chain makes a few for each merge, but one at a
 # time and with no screen. A round has its index to build.
 _WORTH_OF_A_MERGE = 64
-_COST_OF_A_ROUND = 256
+_COST_OF_A_ROUND = 512
+_COST_OF_A_NARROW_ROUND = 8192  # Its chain never leaves compiled code.
 _WORTH_IN_A_MATRIX = 4
-_MOST_LINES = 256  # Each merge writes to all of them.
 
 
 def merge_all(clusters: Clusters, names: np.ndarray) -> list[Merges]:
     """Every merge, in terms of the clusters' `names`."""
-    most = most_in_matrix()
     merges: list[Merges] = []
-    names = _merge_in_rounds(clusters, names, most, merges)
-    if len(names) > most:
-        names = _merge_in_chains(clusters, names, most, merges)
-    last = merge_by_matrix(clusters.matrix(), clusters.sizes, clusters.method)
-    return [*merges, _named(last, names)]
+    names = _merge_in_rounds(clusters, names, merges)
+    return merges + merge_in_chains(clusters, names)
 
 
-def merge_by_matrix(heights: np.ndarray, sizes: np.ndarray, method: str) -> Merges:
-    """Only the upper triangle is read, and all is overwritten."""
-    chain = new_chain(heights, sizes)
-    follow_chain(chain, method, len(sizes) - 1)
-    return chain.merges
-
-
-def _merge_in_rounds(
-    clusters: Clusters, names: np.ndarray, most: int, merges: list[Merges]
-) -> np.ndarray:
+def _merge_in_rounds(clusters: Clusters, names: np.ndarray, merges: list[Merges]) -> np.ndarray:
     """Merge all reciprocal pairs at once. Returns the names that remain.
 
     When many clusters share one nearest, rounds would take cubic time. So they live on credit,
     which each merge earns and each measured pair spends.
     """
-    stale, credit = np.arange(len(names)), math.inf
+    stale, credit, most = np.arange(len(names)), math.inf, most_in_matrix()
+    overhead = _COST_OF_A_NARROW_ROUND if is_narrow_ward(clusters) else _COST_OF_A_ROUND
     heights, partners = np.empty(len(names)), np.empty(len(names), np.int64)
     while len(names) > min(clusters.few, most) and credit > 0:
         m, n, measured = len(names), clusters.n_points, clusters.pairs_measured
@@ -68,32 +57,8 @@ def _merge_in_rounds(
 
         spent = clusters.pairs_measured - measured
         earned = _WORTH_OF_A_MERGE * len(kept) * n * n / m
-        credit = min(credit, 2 * n * n) + earned - spent - _COST_OF_A_ROUND * n
+        credit = min(credit, 2 * n * n) + earned - spent - overhead * n
         # A pooled matrix measures all pairs whenever it is made: rounds only shorten its chain.
         if clusters.method != "ward" and m <= most and spent > _WORTH_IN_A_MATRIX * len(kept) * m:
             break
     return names
-
-
-def _merge_in_chains(
-    clusters: Clusters, names: np.ndarray, most: int, merges: list[Merges]
-) -> np.ndarray:
-    """Follow chains until `most` clusters remain, keeping the lines of the largest ones."""
-    m, n_applied, wanted = len(names), 0, 0
-    n_lines = min(max(FEWEST_LINES, most * most // m), _MOST_LINES)
-    chain = new_chain(np.empty((n_lines, m)), clusters.sizes)
-    while wanted != NONE:
-        wanted = follow_chain(chain, clusters.method, m - most)
-        for at in range(n_applied, n_applied := int(chain.progress[1])):
-            clusters.merge(chain.merges.kept[at : at + 1], chain.merges.gone[at : at + 1])
-        if wanted != NONE:
-            line = clusters.heights(np.array([wanted]))
-            chain.lines[chain.places[wanted]] = clusters.device.read(line)[0]
-    merges.append(_named(Merges(*(column[:n_applied] for column in chain.merges)), names))
-    (live,) = np.nonzero(chain.sizes > 0)
-    clusters.keep(live)
-    return names[live]
-
-
-def _named(merges: Merges, names: np.ndarray) -> Merges:
-    return Merges(names[merges.kept], names[merges.gone], merges.heights)

@@ -8,7 +8,16 @@ from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup.kernels.chains import METHODS, NONE, Chain
 from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
 from gpu_unsup.kernels.cpu.pool import for_each, split_rows
-from gpu_unsup.kernels.cpu.vectors import any_lane, first_lanes, item, lanes_of, load_where, put
+from gpu_unsup.kernels.cpu.vectors import (
+    any_lane,
+    first_lanes,
+    item,
+    lanes_of,
+    load_where,
+    put,
+    splat,
+    store,
+)
 
 _WARD, _AVERAGE = map(METHODS.index, ("ward", "average"))
 _STRIP = 32
@@ -34,33 +43,37 @@ def mirror(lines: np.ndarray) -> None:
 def _nearest(line: np.ndarray, sizes: np.ndarray, nearest: int) -> int:
     """The first cluster that is nearer than `nearest`, and than all others; or else that one."""
     least, lanes = np.inf if nearest == NONE else item(line, nearest), lanes_of(line)
-    for at in range(0, len(line), lanes):
-        inside = first_lanes(len(line) - at, line)
+    for at in range(0, len(sizes), lanes):
+        inside = first_lanes(len(sizes) - at, line)
         if any_lane((load_where(line, at, inside) < least) & (load_where(sizes, at, inside) > 0)):
-            for cluster in range(at, min(at + lanes, len(line))):
+            for cluster in range(at, min(at + lanes, len(sizes))):
                 if item(line, cluster) < least and item(sizes, cluster) > 0:
                     least, nearest = item(line, cluster), cluster
     return nearest
 
 
 @helper
-def _make_room(chain: Chain, cluster: int, spared: int) -> int:
-    """Take a free line, or that of the smallest cluster, which is the cheapest to measure again."""
-    place, least = 0, np.inf
-    for line in range(len(chain.holders)):
-        holder = item(chain.holders, line)
-        size = 0.0 if holder == NONE else item(chain.sizes, holder)
-        if size < least and (holder == NONE or holder != spared):
-            place, least = line, size
-    if least > 0:
-        put(chain.places, item(chain.holders, place), NONE)
-    put(chain.holders, place, cluster)
-    put(chain.places, cluster, place)
-    return cluster
+def _measure(line: np.ndarray, columns: np.ndarray, sizes: np.ndarray, own: int) -> None:
+    """Ward's squared heights, with the same bits from either end."""
+    (d, m), a = columns.shape, item(sizes, own)
+    for at in range(0, m, lanes_of(line)):
+        inside, sums = first_lanes(m - at, line), splat(0, line)
+        for start in range(0, d * m, m):
+            gaps = load_where(columns, start + at, inside) - item(columns, start + own)
+            sums = sums + gaps * gaps
+        b = load_where(sizes, at, inside)
+        store(line, at, sums * (b * (2 * a) / (b + a)))
 
 
 @inlined
-def _join(chain: Chain, method: int, kept: int, gone: int, height: float) -> None:
+def _join_centroids(columns: np.ndarray, share: float, kept: int, gone: int) -> None:
+    for start in range(0, columns.size, columns.shape[1]):
+        old = item(columns, start + kept)
+        put(columns, start + kept, old + (item(columns, start + gone) - old) * share)
+
+
+@inlined
+def _join_lines(chain: Chain, method: int, kept: int, gone: int, height: float) -> None:
     lines, holders, sizes, m = chain.lines, chain.holders, chain.sizes, len(chain.sizes)
     xs, ys = lines[item(chain.places, gone)], lines[item(chain.places, kept)]
     a, b = item(sizes, gone), item(sizes, kept)
@@ -76,8 +89,6 @@ def _join(chain: Chain, method: int, kept: int, gone: int, height: float) -> Non
     else:
         for i in range(m):
             put(ys, i, max(item(xs, i), item(ys, i)))
-    put(sizes, kept, a + b)
-    put(sizes, gone, np.nan)
     put(holders, item(chain.places, gone), NONE)
     for line in range(len(holders)):
         if item(holders, line) != NONE:
@@ -87,32 +98,43 @@ def _join(chain: Chain, method: int, kept: int, gone: int, height: float) -> Non
 @kernel
 def _follow(chain: Chain, method: int, n_merges: int) -> int:
     places, below, progress, lowest = chain.places, chain.below, chain.progress, 0
-    while item(progress, 1) < n_merges:
+    sizes, has_centroids = chain.sizes, len(chain.columns) > 0
+    for _ in range(1 + _VALUES_PER_CALL // len(sizes)):
+        if item(progress, 1) == n_merges:
+            break
         if item(progress, 0) == NONE:
-            while not item(chain.sizes, lowest) > 0:
+            while not item(sizes, lowest) > 0:
                 lowest += 1
             put(progress, 0, lowest)
             put(below, lowest, lowest)
         top = item(progress, 0)
         previous = NONE if item(below, top) == top else item(below, top)
-        if item(places, top) == NONE:
-            return _make_room(chain, top, previous)
-        line = chain.lines[item(places, top)]
+        if not has_centroids and item(places, top) == NONE:
+            return top
+        line = chain.lines[0 if has_centroids else item(places, top)]
+        if has_centroids:
+            _measure(line, chain.columns, sizes, top)
         put(line, top, np.inf)
-        nearest = _nearest(line, chain.sizes, previous)
+        nearest = _nearest(line, sizes, previous)
         # A link farther down can seem nearer than the previous one only by rounding.
         if item(below, nearest) == NONE:
             put(below, nearest, top)
             put(progress, 0, nearest)
             continue
-        if item(places, previous) == NONE:
-            return _make_room(chain, previous, top)
+        if not has_centroids and item(places, previous) == NONE:
+            return previous
 
         kept, gone, count = max(top, previous), min(top, previous), item(progress, 1)
         put(chain.merges.kept, count, kept)
         put(chain.merges.gone, count, gone)
-        put(chain.merges.heights, count, item(line, previous))
-        _join(chain, method, kept, gone, item(line, previous))
+        height, size = item(line, previous), item(sizes, kept) + item(sizes, gone)
+        put(chain.merges.heights, count, math.sqrt(height) if has_centroids else height)
+        if has_centroids:
+            _join_centroids(chain.columns, item(sizes, gone) / size, kept, gone)
+        else:
+            _join_lines(chain, method, kept, gone, height)
+        put(sizes, kept, size)
+        put(sizes, gone, np.nan)
         put(progress, 0, NONE if item(below, previous) == previous else item(below, previous))
         put(progress, 1, count + 1)
         put(below, kept, NONE)
@@ -120,9 +142,9 @@ def _follow(chain: Chain, method: int, n_merges: int) -> int:
 
 
 def follow_chain(chain: Chain, method: int, n_merges: int) -> int:
-    wanted, step = NONE, 1 + _VALUES_PER_CALL // len(chain.sizes)
+    wanted = NONE
     while wanted == NONE and chain.progress[1] < n_merges:
-        wanted = _follow(chain, method, min(n_merges, int(chain.progress[1]) + step))
+        wanted = _follow(chain, method, n_merges)
     return wanted
 
 

@@ -7,7 +7,7 @@ from gpu_unsup.kernels.merging import Runs, nearest_clusters, pool_distances
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
 
-WIDTHS = {"float32": (21,), "float64": (3,), "csr float32": (3,), "csr float64": (3,)}
+WIDTHS = dict.fromkeys(("float32", "float64", "csr float32", "csr float64"), (3, 21))
 BUILDS_ON = ("distances",)
 
 

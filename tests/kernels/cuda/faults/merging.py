@@ -22,6 +22,16 @@ FAULTS = {
         "0, 0, 0, most_settles",
         checks.check_in_several_launches,
     ),
+    "a node bounded by its largest cluster": (
+        "weight(size_spans[node.index].low)",
+        "weight(size_spans[node.index].high)",
+        partial(checks.check_nearest, name="patchy", width=2),
+    ),
+    "a node dropped though it could tie": (
+        ".low) <= state.cost;",
+        ".low) < state.cost;",
+        partial(checks.check_nearest, name="lattice", width=2),
+    ),
     "settling without end": ("state.settles_left-- > 0", "true", checks.check_giving_up),
     "a run pooled past its end": (
         "at < offsets[run + 1]; ++at)\n    pooled",
