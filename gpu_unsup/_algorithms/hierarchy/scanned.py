@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._algorithms.distances.host import HostDistances, fitted_metric
 from gpu_unsup._algorithms.distances.tuned import TunedDistances
 from gpu_unsup._algorithms.hierarchy.boruvka import Edges
 from gpu_unsup._algorithms.neighbors.scan import Search
-from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.blocked import blocks_for
 from gpu_unsup.kernels.forest import follow_links
 from gpu_unsup.kernels.take import take_rows
 
 _LEAST_SHARE_OUTSIDE = 0.8  # Of the rows measured to. Preparing a shorter list is not free.
+_FEWEST_LINES = 32  # In a block, to repay the host's work on its minima.
 
 
 def scanned_tree(
@@ -32,7 +32,8 @@ def _certain_edges(
     """Boruvka's rounds, in which a component rests if an unlisted link could be its lightest."""
     weights = np.maximum(np.maximum(distances, floors[:, None]), floors[neighbors])
     unlisted, rows = np.maximum(distances[:, -1], floors), np.arange(len(floors))
-    found, components = [], rows.astype(np.int32)
+    found: list[Edges] = []
+    components = rows.astype(np.int32)
     while True:
         weights[components[neighbors] == components[:, None]] = np.inf
         best = weights.argmin(axis=1)
@@ -63,8 +64,8 @@ def _joining_edges(search: Search, floors: np.ndarray, components: np.ndarray) -
             targets = targets[is_outside[components[targets]]]
             homes, far_floors = components[targets], floors[targets]
             measure = _measurer(search, members, device.put(targets))
-            _, height = query_blocks(search.rows, len(targets), bytes_per_pair=16)[0]
-        for start, stop in np.add(row_blocks(sizes[newest], height), offsets[newest]).tolist():
+        blocks = blocks_for(device, int(sizes[newest]), 8 * len(targets), _FEWEST_LINES)
+        for start, stop in np.add(blocks, offsets[newest]).tolist():
             block = xp.maximum(measure(start, stop), own_floors[start:stop, None])
             weights = np.maximum(device.read(xp.min(block, axis=0)), far_floors)
             (better,) = np.nonzero((weights < links.weights[homes]) & is_outside[homes])

@@ -1,5 +1,7 @@
 """Minimum spanning trees under every metric and layout."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
@@ -12,7 +14,8 @@ from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup.kernels.links import indexed_components
 
 # To and from the reduced distances of `kernels/space.py`.
-_CONVERSIONS = {
+_Conversions = tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]
+_CONVERSIONS: dict[str, _Conversions] = {
     "euclidean": (np.square, np.sqrt),
     "cosine": (lambda distances: 2 * distances, lambda reduced: np.minimum(reduced / 2, 2)),
     "haversine": (
@@ -21,7 +24,7 @@ _CONVERSIONS = {
         lambda reduced: 2 * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1)),
     ),
 }
-_UNCHANGED = np.asarray, np.asarray
+_UNCHANGED: _Conversions = np.asarray, np.asarray
 _ROUNDING = 1 + 2.0**-48
 _SPARE_NEIGHBORS, _MOST_WANTED = 10, 100
 
