@@ -99,6 +99,11 @@ def on_cpu(
     return Case(name, load, contestants, total_height, target=target, rounds=rounds)
 
 
+def _squares(_: Settings) -> np.ndarray:
+    """Each row's nearest is the one before it, so chains do all the work."""
+    return np.arange(20_000.0)[:, None] ** 2
+
+
 def _load_on_gpu(settings: Settings) -> Job:
     X, xp = noise(1_000_000, 16, settings)
     return Job(X, "ward", xp)
@@ -110,6 +115,7 @@ CASES = [
     on_cpu("average_fashion50", datasets.fashion50, 20_000, [_OURS, _FASTCLUSTER], faster(3)),
     on_cpu("single_cities", datasets.cities, None, [_OURS, _MST], faster(1), 5),
     on_cpu("complete_flights", datasets.flights, 10_000, [_OURS, _FASTCLUSTER]),
+    on_cpu("ward_squares", _squares, None, [_OURS, _FASTCLUSTER], faster(1), 3),
     # The target for small fits is scikit-learn's time.
     on_cpu("ward_iris", datasets.iris, None, _ESTIMATORS, faster(1), 20),
     on_cpu("single_iris", datasets.iris, None, _ESTIMATORS, faster(1), 20),

@@ -13,6 +13,7 @@ from sklearn.metrics import pairwise_distances
 
 from gpu_unsup import linkage
 from gpu_unsup._algorithms.hierarchy import agglomerate, chains, clusters, rounds
+from gpu_unsup.kernels.forest import linkage_matrix
 from tests.samples import blobs
 
 METHODS = ["ward", "complete", "average"]
@@ -165,6 +166,14 @@ def test_duplicates_are_not_measured(pairs_measured, method):
     X = distinct[np.random.default_rng(0).integers(0, 30, 2100)]
     assert_allclose(linkage(X, method)[:, 2], hierarchy.linkage(X, method)[:, 2], atol=1e-9)
     assert pairs_measured[0] <= 30 * 30
+
+
+def test_merges_are_ordered_by_their_last_bits_and_then_as_given():
+    rng, n = np.random.default_rng(0), 500
+    heights = rng.choice([-3.0, -0.0, 0.0, 1.0], n) * (1 + 2.0**-52 * rng.integers(0, 9, n))
+    tree = linkage_matrix(np.zeros(n, np.int64), 1 + np.arange(n), heights)
+    leaves = np.r_[tree[0, 1], tree[1:, 0]]
+    assert_array_equal(leaves, 1 + np.argsort(heights, stable=True))
 
 
 def test_ward_on_a_lattice_measures_few_pairs(pairs_measured):

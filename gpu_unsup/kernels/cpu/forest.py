@@ -59,11 +59,14 @@ def _merge(
 
 
 def _stable_order(heights: np.ndarray) -> np.ndarray:
-    """NumPy's stable sort of floats is not vectorised, and takes four times as long as these."""
-    order = np.argsort(heights)
-    ascending = heights[order]
-    ranks = np.cumulative_sum(ascending[1:] != ascending[:-1], include_initial=True)
-    return np.sort(ranks[: len(order)] << 32 | order) & 0xFFFFFFFF
+    """NumPy's stable sort is quick only if little is left to do. So leading bits go first."""
+    positions = (1 << len(heights).bit_length()) - 1
+    keys = np.add(heights, 0.0, dtype=np.float64).view(np.int64)  # Both zeros get one key.
+    keys &= ~positions
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= positions
+    return np.take(keys, np.argsort(np.take(heights, keys), stable=True))
 
 
 def linkage_matrix(firsts: np.ndarray, seconds: np.ndarray, heights: np.ndarray) -> np.ndarray:
