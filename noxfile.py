@@ -36,7 +36,8 @@ def lint(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests, which need no GPU."""
     session.install("-e", ".[cli]", *groups("test", "cuda-compiler"))
-    session.run("pytest", *session.posargs)
+    workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+    session.run("pytest", *workers, *session.posargs)
 
 
 @nox.session(name="compile")

@@ -110,7 +110,8 @@ def test_the_script_records_steps_that_it_had_no_time_for(tmp_path):
 
 
 @on_linux
-def test_the_gpu_benchmarks_rehearse_on_the_cpu(tmp_path):
+def test_the_gpu_benchmarks_rehearse_on_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # It turns benchmarks off.
     options = gpu.parse(["--rehearse", f"--out={tmp_path}", "-k", "1m-gpu_unsup or 1m-sklearn"])
     result = gpu.run_step(gpu.timed_steps(options)[-1], 600, tmp_path)
     assert (result["status"], result["passed"]) == ("passed", 2)
