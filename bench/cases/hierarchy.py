@@ -48,7 +48,8 @@ def total_height(job: Job, answer: Any) -> float:
 
 def _height(one: np.ndarray, other: np.ndarray, method: str) -> float:
     if method != "ward":
-        return {"single": np.min, "average": np.mean, "complete": np.max}[method](cdist(one, other))
+        pairs = cdist(one, other)
+        return {"single": pairs.min(), "average": pairs.mean(), "complete": pairs.max()}[method]
     gap = np.linalg.norm(one.mean(axis=0) - other.mean(axis=0))
     return gap * np.sqrt(2 / (1 / len(one) + 1 / len(other)))
 
