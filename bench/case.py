@@ -35,6 +35,11 @@ class Case:
     needs_gpu: bool = False
 
 
+def best_n_jobs(X: Any) -> int | None:
+    """For scikit-learn, whose workers take longer to start than a small job does."""
+    return -1 if X.shape[0] > 5000 else None
+
+
 class WrongAnswer(Exception):
     """An answer that its case's check refuses."""
 

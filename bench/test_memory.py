@@ -1,28 +1,68 @@
-"""Peak memory beyond the input. Kernels allocate nothing, so Python's tracing sees all of it."""
+"""Peak memory of large fits. Kernels allocate nothing, so Python's tracing sees all of it."""
 
+import time
 import tracemalloc
-import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pytest
 
+import gpu_unsup
 from bench import datasets
-from bench.case import Settings
+from bench.case import Missing, Settings
+from bench.cases.dbscan import islands
+from bench.cases.hierarchy import Job, total_height
+
+_LIBRARIES = 200  # Megabytes that Python and the libraries take.
 
 
-def test_gmm_memory(settings: Settings, request: pytest.FixtureRequest, capsys) -> None:
+@pytest.fixture
+def megabytes(request: pytest.FixtureRequest, capsys: Any) -> Callable[..., tuple[float, Any]]:
+    """Gives what `fit(X)` holds beyond its input, and its result."""
     if request.config.getoption("gpu"):
         pytest.skip("measures the CPU path")
-    from gpu_unsup import GaussianMixture
 
-    X = datasets.blobs(5_000_000, 16, 64, np.float64)(settings)
-    model = GaussianMixture(64, max_iter=2, random_state=0, device="cpu")
-    with warnings.catch_warnings(action="ignore"):  # Two iterations do not converge.
-        model.fit(X[:20_000])  # Compiling takes memory too.
+    def measure(fit: Callable[[np.ndarray], Any], X: np.ndarray) -> tuple[float, Any]:
+        fit(X[:: max(1, len(X) // 20_000)])  # Compiling takes memory too.
         tracemalloc.start()
-        model.fit(X)
-        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+        start = time.perf_counter()
+        result = fit(X)
+        seconds, held = time.perf_counter() - start, tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-    with capsys.disabled():
-        print(f"\nGaussianMixture(64) on {len(X):,} x 16 held {megabytes:.0f} MB beyond its input.")
-    assert megabytes < 200
+        with capsys.disabled():
+            print(f"\n{request.node.name} on {X.shape}: {held:.0f} MB more, {seconds:.1f} s.")
+        return held, result
+
+    return measure
+
+
+@pytest.mark.filterwarnings("ignore")  # Two iterations do not converge.
+def test_gmm_memory(megabytes: Any, settings: Settings) -> None:
+    model = gpu_unsup.GaussianMixture(64, max_iter=2, random_state=0, device="cpu")
+    assert megabytes(model.fit, datasets.blobs(5_000_000, 16, 64, np.float64)(settings))[0] < 200
+
+
+def test_kernel_pca_memory(megabytes: Any, settings: Settings) -> None:
+    X = datasets.pixels(settings)[:100_000]
+    model = gpu_unsup.KernelPCA(2, kernel="rbf", device="cpu")
+    assert megabytes(model.fit, X)[0] + X.nbytes / 1e6 + _LIBRARIES < 1000
+
+
+@pytest.mark.parametrize("n_neighbors", [10, 10_000])
+def test_dbscan_memory(megabytes: Any, settings: Settings, n_neighbors: int) -> None:
+    job = islands(10_000_000, 2, n_neighbors, settings)
+    model = gpu_unsup.DBSCAN(job.eps, min_samples=job.min_samples, device="cpu")
+    assert megabytes(model.fit, job.X)[0] + job.X.nbytes / 1e6 + _LIBRARIES < 1500
+
+
+@pytest.mark.parametrize("method", ["ward", "average"])
+def test_linkage_memory(megabytes: Any, settings: Settings, method: str) -> None:
+    try:
+        X = (datasets.noise(1_000_000, 2) if method == "ward" else datasets.fashion50)(settings)
+    except Missing as error:
+        pytest.skip(str(error))
+    held, tree = megabytes(partial(gpu_unsup.linkage, method=method, device="cpu"), X)
+    total_height(Job(X, method), tree)
+    assert held + X.nbytes / 1e6 + _LIBRARIES < 2000

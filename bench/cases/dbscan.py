@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.cluster import DBSCAN
 
 from bench import datasets
-from bench.case import OURS, Case, Contestant, Settings, WrongAnswer
+from bench.case import OURS, Case, Contestant, Settings, WrongAnswer, best_n_jobs
 from bench.cases.on_gpu import on_device, on_host
 from bench.datasets import Dataset, capped
 from bench.targets import Target, faster, within
@@ -74,7 +74,7 @@ def _ours(job: Job) -> Callable[[], Any]:
 
 
 def _sklearn(job: Job) -> Callable[[], Any]:
-    return _estimator("sklearn.cluster", job._replace(X=on_host(job.X)), n_jobs=-1)
+    return _estimator("sklearn.cluster", job._replace(X=on_host(job.X)), n_jobs=best_n_jobs(job.X))
 
 
 def _grid(job: Job) -> Callable[[], Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from bench import datasets
-from bench.case import OURS, Case, Contestant, Settings, WrongAnswer
+from bench.case import OURS, Case, Contestant, Settings, WrongAnswer, best_n_jobs
 from bench.cases.on_gpu import on_device, on_host
 from bench.datasets import Dataset, capped
 from bench.targets import Target, faster
@@ -57,7 +57,7 @@ def _ours_on_host(job: Job) -> Callable[[], Any]:
 
 
 def _sklearn(job: Job) -> Callable[[], Any]:
-    return _fit("sklearn.cluster", job, copy=True, n_jobs=-1)
+    return _fit("sklearn.cluster", job, copy=True, n_jobs=best_n_jobs(job.X))
 
 
 # These two do not count a row among its own neighbours.

@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 from sklearn.metrics import pairwise_distances
 
 from bench import datasets
-from bench.case import OURS, Case, Contestant, Settings, WrongAnswer
+from bench.case import OURS, Case, Contestant, Settings, WrongAnswer, best_n_jobs
 from bench.datasets import Dataset
 from bench.targets import Target, faster
 
@@ -46,7 +46,7 @@ def mean_distance(job: Job, answer: tuple[np.ndarray, np.ndarray]) -> float:
 
 def _estimator(module: str, job: Job, **options: Any) -> Callable[[], Any]:
     estimator = import_module(module).NearestNeighbors
-    model = estimator(n_neighbors=job.k, metric=job.metric, n_jobs=-1, **options)
+    model = estimator(n_neighbors=job.k, metric=job.metric, n_jobs=best_n_jobs(job.X), **options)
     return lambda: model.fit(job.X).kneighbors(job.X)
 
 

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpu_unsup._core.intake import Table, take_in, to_host
+from gpu_unsup._core.jobs import limited_to
 from gpu_unsup._core.parameters import Rules, check_parameters
 
 
@@ -39,7 +40,8 @@ class Estimator(BaseEstimator):
                         delattr(self, name)
             table = take_in(X)
             self._match_columns(X, table)
-            yield table
+            with limited_to(before.get("n_jobs")):
+                yield table
         except BaseException:
             self.__dict__ = before
             raise

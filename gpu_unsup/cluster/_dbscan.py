@@ -42,7 +42,7 @@ class DBSCAN(ClusterMixin, Estimator):
     p : float, default=None
         Minkowski's power; None means 2.
     n_jobs : int, default=None
-        Has no effect: all usable cores work.
+        Caps the threads on the CPU. None means every usable core.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
         None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
 
@@ -128,7 +128,7 @@ class DBSCAN(ClusterMixin, Estimator):
         Under "precomputed", `X` holds distances to all the fitted rows.
         """
         table = self._take_in_new(X)
-        with self._kept.meeting(table, self.device) as (search, queries):
+        with self._kept.meeting(table, self.device, self.n_jobs) as (search, queries):
             labels = brought_to(search.device, self._kept_labels)
             found = search.lowest_within(queries, self._eps, labels)
             return table.recipient.deliver(found, search.device, _LABEL_TYPE)

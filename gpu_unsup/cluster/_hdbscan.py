@@ -51,8 +51,9 @@ class HDBSCAN(ClusterMixin, Estimator):
         Divides the distances between rows, but not the core distances.
     algorithm : "auto", "ball_tree", "kd_tree" or "brute", default="auto"
     leaf_size : int, default=40
+        These have no effect: every choice gives the same result.
     n_jobs : int, default=None
-        These have no effect: every choice gives the same result, on all usable cores.
+        Caps the threads on the CPU. None means every usable core.
     cluster_selection_method : "eom" or "leaf", default="eom"
         The most stable clusters (excess of mass), or the smallest.
     allow_single_cluster : bool, default=False
@@ -185,7 +186,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         finite, flaws = hdbscan_input.searchable(table, self._kept.metric)
         labels = flaws.astype(np.int64)
         if finite.shape[0]:
-            with self._kept.meeting(finite, self.device) as (search, queries):
+            with self._kept.meeting(finite, self.device, self.n_jobs) as (search, queries):
                 labels[flaws == 0] = (
                     self._reach.joined(search, queries, self._labels, self._limits)
                     if queries

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from gpu_unsup._algorithms.kernel_pca import embedding
 from gpu_unsup._algorithms.kernel_pca.matrices import Kernel, check_finite
 from gpu_unsup._algorithms.kernel_pca.spectrum import Search
-from gpu_unsup._core import cuda
+from gpu_unsup._core import cuda, jobs
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU, Array, move
 from gpu_unsup._core.estimator import Estimator
@@ -67,7 +67,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         If False, `X_fit_` may be `X` itself, which must then stay as it is. A precomputed kernel
         is never copied, as the model does not depend on it after `fit`.
     n_jobs : int or None, default=None
-        Has no effect.
+        Caps the threads on the CPU. None means every usable core.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
         None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
 
@@ -112,7 +112,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "remove_zero_eig": (allow.BOOLEAN,),
         "random_state": allow.RANDOM_STATE,
         "copy_X": (allow.BOOLEAN,),
-        "n_jobs": (allow.integer(-(2**31))._replace(description="an integer"), allow.NONE),
+        "n_jobs": jobs.RULE,
     }
 
     def __init__(
@@ -167,7 +167,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """New rows' coordinates. Under "precomputed", `X` is their kernel with the fitted rows."""
         table, kernel = self._take_in_new(X), self._kernel
         work = self._n_features_out if self._kernel in (*_LINEAR, None) else self.X_fit_.shape[0]
-        with self._placed(table, self.device, work) as rows:
+        with jobs.limited_to(self.n_jobs), self._placed(table, self.device, work) as rows:
             weights, offset = (_beside(array, rows) for array in (self._weights, self._offset))
             if isinstance(kernel, str):
                 return _deliver(embedding.embed_linear(kernel, rows, weights, offset), rows, table)
@@ -188,7 +188,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 f"X has {table.shape[1]} columns, but the model has {self._n_features_out} "
                 "components. Give inverse_transform what transform returns."
             )
-        with self._placed(table, self.device, math.prod(self.X_fit_.shape)) as rows:
+        work = math.prod(self.X_fit_.shape)
+        with jobs.limited_to(self.n_jobs), self._placed(table, self.device, work) as rows:
             embedded = self._rows_beside(self.X_transformed_fit_, rows)
             found = embedding.preimage(self._kernel, rows, embedded, _beside(self._dual, rows))
             return _deliver(found, rows, table)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_unsup._algorithms.distances.blocks import check_precomputed
 from gpu_unsup._algorithms.distances.pairwise import closest_rows, distance_matrix
+from gpu_unsup._core import jobs
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.intake import Table, take_in
@@ -45,7 +46,7 @@ def pairwise_distances(
         either device. SciPy's other metrics, and a function of two rows, run on the host.
         With "precomputed", `X` is checked and returned.
     n_jobs : int, default=None
-        Has no effect: OMP_NUM_THREADS and CPU affinity limit the threads.
+        Caps the threads on the CPU. None means every usable core.
     ensure_all_finite : bool or "allow-nan", default=True
         Has no effect: NaN and infinity are always refused.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
@@ -64,10 +65,10 @@ def pairwise_distances(
     array([[0., 3.],
            [5., 4.]])
     """
-    allow.check_parameters("pairwise_distances", locals(), _RULES)
+    allow.check_parameters("pairwise_distances", locals(), {**_RULES, "n_jobs": jobs.RULE})
     resolved, first = metric_from("pairwise_distances", metric, kwds), take_in(X)
     second = first if Y is None or Y is X else take_in(Y, "Y")
-    with _both_placed(first, second, resolved, device) as (queries, rows):
+    with jobs.limited_to(n_jobs), _both_placed(first, second, resolved, device) as (queries, rows):
         dtype = np.promote_types(first.dtype, second.dtype)
         if resolved.is_precomputed:
             check_precomputed(queries, rows.shape[0])

@@ -112,7 +112,7 @@ class BaseNeighbors(Estimator):
 
     @contextmanager
     def _searching(self, table: Table | None) -> Iterator[tuple[Search, Rows | None, Recipient]]:
-        with self._fitted_rows.meeting(table, self.device) as (search, queries):
+        with self._fitted_rows.meeting(table, self.device, self.n_jobs) as (search, queries):
             yield search, queries, (table or self._fitted_rows.table).recipient
 
     def _count(self, n_neighbors: int | None, queries: Rows | None, *, skip_own: bool) -> int:

@@ -37,7 +37,7 @@ class NearestNeighbors(BaseNeighbors):
         Minkowski's power.
     metric_params : dict, default=None
     n_jobs : int, default=None
-        Has no effect: all usable cores work.
+        Caps the threads on the CPU. None means every usable core.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
         None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
 

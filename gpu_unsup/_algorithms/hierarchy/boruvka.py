@@ -22,7 +22,7 @@ def boruvka(components: Components, n_rows: int, device: Device) -> Edges:
 
     Links can close a cycle only if they weigh the same, so dropping any one of it is right.
     """
-    edges = Edges(*np.empty((2, n_rows - 1), np.int32), np.empty(n_rows - 1))
+    edges = Edges(*(np.empty(n_rows - 1, kind) for kind in (np.int32, np.int32, np.float64)))
     n_components = n_rows
     while n_components > 1:
         weights, sources, targets, reached = map(device.read, components.shortest_links())

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._algorithms.neighbors.search import placed_for, search_among
-from gpu_unsup._core import cuda
+from gpu_unsup._core import cuda, jobs
 from gpu_unsup._core.device import CPU, Array, Device, move
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import Csr, map_arrays
@@ -30,19 +30,20 @@ class FittedRows:
 
     @contextmanager
     def meeting(
-        self, queries: Table | None, option: str | None
+        self, queries: Table | None, option: str | None, n_jobs: int | None = None
     ) -> Iterator[tuple[Search, Rows | None]]:
         """The search and the queries on one device, which is current.
 
         The queries come as None if they are the search's own rows, or equal to them.
         """
-        search = self._search_for(queries, option)
-        if queries is None:
-            with search.device.active():
-                yield search, None
-            return
-        with placed_for(queries, self.metric, search.device.name) as rows:
-            yield search, None if _are_equal(rows, search.rows) else rows
+        with jobs.limited_to(n_jobs):
+            search = self._search_for(queries, option)
+            if queries is None:
+                with search.device.active():
+                    yield search, None
+                return
+            with placed_for(queries, self.metric, search.device.name) as rows:
+                yield search, None if _are_equal(rows, search.rows) else rows
 
     def _search_for(self, queries: Table | None, option: str | None) -> Search:
         kind, number = parse_device(option)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.utils import Tags
 
-from gpu_unsup._core import metric
+from gpu_unsup._core import jobs, metric
 from gpu_unsup._core import parameters as allow
 
 
@@ -20,7 +20,7 @@ SEARCH_RULES: allow.Rules = {
     "metric": metric.RULE,
     "metric_params": (allow.Allowed("a dict", lambda value: isinstance(value, dict)), allow.NONE),
     "p": (POSITIVE, allow.NONE),
-    "n_jobs": (allow.Allowed("an integer", lambda v: isinstance(v, numbers.Integral)), allow.NONE),
+    "n_jobs": jobs.RULE,
 }
 
 

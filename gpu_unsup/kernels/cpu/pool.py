@@ -14,6 +14,7 @@ from typing import TypeVar
 from joblib import cpu_count
 
 from gpu_unsup._core.blocks import round_up, row_blocks
+from gpu_unsup._core.jobs import allowed_threads
 
 Result = TypeVar("Result")
 
@@ -30,9 +31,10 @@ def _usable_cores(n_in_affinity: int) -> int:
 
 
 def thread_count() -> int:
-    """The cores that this process may use, capped by OMP_NUM_THREADS."""
+    """The cores that this process may use, capped by `n_jobs` and OMP_NUM_THREADS."""
     get_affinity = getattr(os, "sched_getaffinity", None)
     cores = _usable_cores(len(get_affinity(0)) if get_affinity else os.cpu_count() or 1)
+    cores = allowed_threads(cores)
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
 

@@ -100,6 +100,6 @@ class Searcher:
     def _run(self, state: Callable[[], Any], tasks: list[Any]) -> int:
         def run(*task: Any) -> int:
             own = state()
-            return kernel_for(traverse, type(own))(self.search, own, self._scratch(), *task)
+            return kernel_for(traverse, own.__class__)(self.search, own, self._scratch(), *task)
 
         return int(np.sum(for_each(run, tasks))) * TILE * self._lanes // self._d
