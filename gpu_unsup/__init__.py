@@ -37,7 +37,7 @@ _SUBPACKAGES = {
         "kmeans_plusplus",
     ),
     "decomposition": ("KernelPCA", "PCA"),
-    "manifold": ("trustworthiness",),
+    "manifold": ("TSNE", "UMAP", "trustworthiness"),
     "metrics": (
         "adjusted_mutual_info_score",
         "adjusted_rand_score",
