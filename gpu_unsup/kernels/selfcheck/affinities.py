@@ -1,0 +1,23 @@
+"""The bandwidth search and the symmetric graph, under t-SNE and UMAP."""
+
+import numpy as np
+
+from gpu_unsup.kernels.affinities import decaying_weights, symmetric_graph
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.selfcheck import Results
+
+WIDTHS = {"float32": (9,), "float64": (9,), "csr float32": (9,), "csr float64": (9,)}
+BUILDS_ON = ("index", "kmeans")
+
+
+def results(rows: Rows, X: np.ndarray) -> Results:
+    device, lines = rows.device, X[:37].astype(np.float64)
+    inputs = [device.put(a) for a in (lines, lines.min(axis=1), np.zeros(len(lines)))]
+    for gaussian in True, False:
+        weights, _ = decaying_weights(*inputs, 1.5, device, gaussian=gaussian)
+        yield f"weights, {gaussian=}", weights
+    indices = (np.arange(37)[:, None] + 4 * np.arange(1, 10)) % 37
+    indices = device.put(indices.astype(np.int32))
+    graph = symmetric_graph(weights, indices, device, of_sum=1, of_product=-1)
+    yield "the graph's weights", graph.data
+    yield "the graph's columns", graph.indices
