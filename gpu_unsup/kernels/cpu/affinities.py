@@ -44,7 +44,7 @@ def _search(
             gaps[j] = gap = gap * (distances[i, j] + starts[i]) if gaussian else gap
             least, most = min(least, gap if gap > 0 else np.inf), max(most, gap)
         low, high = (math.log(least) - 5, math.log(most) + 17) if most > 0 else (-700.0, -700.0)
-        low = max(low, -700.0)
+        low = lowest = max(low, -700.0)
         while high - low > 1e-6:
             middle = (low + high) / 2
             rate, mass, moment = -math.exp(-middle), splat(0, gaps), splat(0, gaps)
@@ -57,7 +57,7 @@ def _search(
             if gaussian:
                 reached = math.log(reached) - total(moment) / reached
             low, high = (low, middle) if reached > target else (middle, high)
-        widths[i] = width = max(math.exp(low), floors[i])
+        widths[i] = width = max(math.exp(low if low > lowest else -700.0), floors[i])
         summed = 0.0
         for j in range(k):
             gaps[j] = math.exp(-gaps[j] / width)

@@ -27,8 +27,8 @@ __global__ void search_widths(long long first_block, const double* __restrict__ 
     const double gap = gap_of(line[j], start, gaussian);
     if (gap > 0) least = fmin(least, gap), most = fmax(most, gap);
   }
-  double low = most > 0 ? fmax(log(least) - 5, -700.0) : -700.0;
-  double high = most > 0 ? fmax(log(most) + 17, low) : low;
+  const double lowest = most > 0 ? fmax(log(least) - 5, -700.0) : -700.0;
+  double low = lowest, high = most > 0 ? fmax(log(most) + 17, low) : low;
   const auto exponent_of = [&](int j, double rate) {
     return fmax(float(gap_of(line[j], start, gaussian) * rate), -1000.0f);
   };
@@ -45,7 +45,7 @@ __global__ void search_widths(long long first_block, const double* __restrict__ 
     (reached > target ? high : low) = middle;
   }
 
-  const double width = fmax(exp(low), floors[i]), rate = -1 / width;
+  const double width = fmax(exp(low > lowest ? low : -700.0), floors[i]), rate = -1 / width;
   double mass = 0;
   for (int j = first; j < k; j += LANES_PER_LINE) mass += exp(exponent_of(j, rate));
   mass = lane_sum(mass, 1, LANES_PER_LINE);
