@@ -30,13 +30,13 @@ class FittedRows:
 
     @contextmanager
     def meeting(
-        self, queries: Table | None, option: str | None
+        self, queries: Table | None, option: str | None, family: str = "index"
     ) -> Iterator[tuple[Search, Rows | None]]:
         """The search and the queries on one device, which is current.
 
         The queries come as None if they are the search's own rows, or equal to them.
         """
-        search = self._search_for(queries, option)
+        search = self._search_for(queries, option, family)
         if queries is None:
             with search.device.active():
                 yield search, None
@@ -44,7 +44,7 @@ class FittedRows:
         with placed_for(queries, self.metric, search.device.name) as rows:
             yield search, None if _are_equal(rows, search.rows) else rows
 
-    def _search_for(self, queries: Table | None, option: str | None) -> Search:
+    def _search_for(self, queries: Table | None, option: str | None, family: str) -> Search:
         kind, number = parse_device(option)
         wanted = kind if number is None else f"{kind}:{number}"
         if wanted == "auto" and queries is not None and queries.device is not CPU:
@@ -52,7 +52,7 @@ class FittedRows:
         for search in self._searches:
             if wanted in ("auto", search.device.kind, search.device.name):
                 return search
-        with placed_for(self.table, self.metric, wanted) as rows:
+        with placed_for(self.table, self.metric, wanted, family) as rows:
             search = search_among(rows, self.metric)
         self._searches.append(search)
         return search

@@ -41,10 +41,12 @@ def operations_per_value(shape: tuple[int, int], metric: Metric) -> float:
 
 
 @contextmanager
-def placed_for(table: Table, metric: Metric, option: str | None) -> Iterator[Rows]:
+def placed_for(
+    table: Table, metric: Metric, option: str | None, family: str = "index"
+) -> Iterator[Rows]:
     """As `placed`. Precomputed distances are never squared, so they keep any size and dtype."""
     work = operations_per_value(table.shape, metric)
-    with placed_unchecked(table, option, operations_per_value=work, family="index") as rows:
+    with placed_unchecked(table, option, operations_per_value=work, family=family) as rows:
         yield measured(rows) if metric.is_precomputed else within_range(measured(rows))
 
 
