@@ -1,5 +1,6 @@
 """Embeddings, and how well they keep neighbours."""
 
 from gpu_unsup.manifold._trustworthiness import trustworthiness
+from gpu_unsup.manifold._umap import UMAP
 
-__all__ = ["trustworthiness"]
+__all__ = ["UMAP", "trustworthiness"]

@@ -1,0 +1,87 @@
+"""UMAP's fuzzy graph. Between the stages it lies on the host, as a SciPy array."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gpu_unsup._algorithms.embedding.neighbors import Neighbors
+from gpu_unsup._algorithms.embedding.weights import Memberships, fuzzy_weights
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr
+from gpu_unsup.kernels.affinities import symmetric_graph
+
+_FROM_UNLABELLED = 1.0  # The distance between a missing label and any other
+_BETWEEN_CLASSES = 2.5  # Over 1 - target_weight
+
+
+class Weighing(NamedTuple):
+    n_neighbors: int  # A row counts as one of its own.
+    local_connectivity: float
+    usual_distance: float
+
+    def memberships(self, neighbors: Neighbors, device: Device) -> Memberships:
+        return fuzzy_weights(neighbors.distances, *self, device)
+
+
+def weighing_for(neighbors: Neighbors, local_connectivity: float, device: Device) -> Weighing:
+    n, k = neighbors.distances.shape
+    total = float(device.read(device.xp.sum(neighbors.distances)))
+    return Weighing(k + 1, local_connectivity, total / (n * (k + 1)))
+
+
+def fuzzy_graph(
+    neighbors: Neighbors, weighing: Weighing, union_share: float, cutoff: float, device: Device
+) -> csr_array:
+    """Neighbours at `cutoff` or beyond get no edge."""
+    weights = weighing.memberships(neighbors, device).weights
+    weights = device.xp.where(neighbors.distances < cutoff, weights, 0.0)
+    factors = {"of_sum": union_share, "of_product": 1 - 2 * union_share}
+    graph = symmetric_graph(weights, neighbors.indices, device, **factors)
+    data, indices, indptr = map(device.read, graph[:3])
+    narrow = indptr.astype(np.int32) if len(data) < 2**31 else indptr  # Or SciPy widens the rest.
+    return csr_array((data, indices, narrow), graph.shape)
+
+
+def with_labels(graph: csr_array, labels: np.ndarray, target_weight: float) -> csr_array:
+    """Weaken the edges between classes, then restore each row's strongest edge to 1.
+
+    `labels` are integers, of which -1 means unknown.
+    """
+    lengths = np.diff(graph.indptr)
+    own, other = np.repeat(labels, lengths), labels[graph.indices]
+    across = math.exp(-_BETWEEN_CLASSES / (1 - target_weight)) if target_weight < 1 else 0.0
+    factors = np.where(own == other, 1.0, across)
+    factors[(own < 0) | (other < 0)] = math.exp(-_FROM_UNLABELLED)
+    weak = csr_array((graph.data * factors, graph.indices, graph.indptr), graph.shape)
+    strongest = weak.max(axis=1).toarray()
+    weak.data /= np.repeat(np.where(strongest > 0, strongest, 1), lengths)
+    union = (weak + weak.T - weak * weak.T).astype(np.float32)
+    union.eliminate_zeros()
+    return union
+
+
+def edges_of_new(neighbors: Neighbors, weighing: Weighing, n_fitted: int, device: Device) -> Csr:
+    """From new rows to fitted ones, nearest first, and equally many for each."""
+    xp, (m, k) = device.xp, neighbors.indices.shape
+    weights = weighing.memberships(neighbors, device).weights
+    offsets = xp.arange(0, m * k + 1, k, dtype=xp.int64, device=device.handle)
+    data, indices = (xp.reshape(array, (-1,)) for array in (weights, neighbors.indices))
+    return Csr(data, indices, offsets, (m, n_fitted))
+
+
+def first_copies(neighbors: Neighbors, device: Device) -> Array:
+    """For each row, the lowest row at distance 0 from it, which may be itself."""
+    xp, n = device.xp, neighbors.indices.shape[0]
+    copies = device.read(xp.where(neighbors.distances[:, 0] == 0, neighbors.indices[:, 0], n))
+    copies = np.minimum(copies, np.arange(n))
+    while ((lower := copies[copies]) < copies).any():
+        copies = lower
+    return device.put(copies)
+
+
+def on_device(graph: csr_array, device: Device) -> Csr:
+    arrays = graph.data, graph.indices.astype(np.int32, copy=False), graph.indptr.astype(np.int64)
+    data, indices, indptr = map(device.put, arrays)
+    return Csr(data, indices, indptr, graph.shape)

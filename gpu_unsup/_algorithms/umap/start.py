@@ -1,0 +1,110 @@
+"""Where the descent starts. Coordinates are float64 on the host; only the products are not."""
+
+import math
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from gpu_unsup._algorithms.eigen import Problem, largest_eigenpairs
+from gpu_unsup._algorithms.pca.axes import Request, checked_moments, principal_axes
+from gpu_unsup._algorithms.pca.projection import project
+from gpu_unsup._algorithms.umap.graph import on_device
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.device import Device
+from gpu_unsup.kernels.csr_products import csr_multiplier
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.take import take_rows
+
+_MOST_SOLVED = 32  # Connected components. Smaller ones keep the shape that the guide gives them.
+_LARGEST_DENSE = 200
+_TOLERANCE = 1e-3
+_FEWEST_PASSES, _BUDGET = 30, 2e9
+_SIDE = 10.0
+_JITTER = 1e-4
+
+
+def principal_coordinates(rows: Rows, c: int, n_sampled: int) -> np.ndarray:
+    """Along the principal axes of about so many rows. Axes that the rows lack give zeros."""
+    (n, d), device, sample = rows.shape, rows.device, rows
+    if n > n_sampled:
+        chosen = np.random.default_rng(0).choice(n, n_sampled, replace=False)
+        sample = take_rows(rows, device.put(np.sort(chosen)))
+    moments, count = checked_moments(sample), min(c, d, sample.shape[0])
+    axes = principal_axes(sample, moments, Request(count, is_single=True, tol=_TOLERANCE))
+    coordinates = np.zeros((n, c))
+    coordinates[:, :count] = device.read(project(rows, moments.mean, axes.directions))
+    return coordinates / (np.abs(coordinates).max() or 1.0)
+
+
+def spectral_start(graph: csr_array, guide: np.ndarray, device: Device) -> np.ndarray:
+    """Laplacian eigenmaps of a symmetric graph, for each connected component by itself.
+
+    `guide` has rough coordinates for the vertices. They say where each component lies.
+    """
+    n, c = guide.shape
+    # In a symmetric graph the strong components are all there are, and need no transpose.
+    count, labels = connected_components(graph, connection="strong")
+    if count == 1:
+        return _eigenmap(graph, guide, device)
+
+    sizes = np.bincount(labels)
+    centers = np.stack([np.bincount(labels, column) for column in guide.T], 1) / sizes[:, None]
+    shapes = guide - centers[labels]
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_SOLVED]
+    for component in largest:
+        members = np.flatnonzero(labels == component)
+        shapes[members] = _eigenmap(graph[members][:, members], shapes[members], device)
+    spreads = np.sqrt(np.bincount(labels, np.vecdot(shapes, shapes)) / sizes)
+    radii = (sizes / n) ** (1 / max(c, 2))
+    shapes *= (radii / np.where(spreads > 0, spreads, 1))[labels, None]
+    return shapes + _apart(centers, radii, largest)[labels]
+
+
+def _apart(centers: np.ndarray, radii: np.ndarray, largest: np.ndarray) -> np.ndarray:
+    """Centres on the scale of the radii, of which the `largest` leave each other room."""
+    centers = centers - centers.mean(axis=0)
+    centers /= np.abs(centers).max() or 1.0
+    nudges = np.random.default_rng(0).normal(0, 1e-3, (len(largest), centers.shape[1]))
+    own, room = centers[largest] + nudges, 1.5 * (radii[largest, None] + radii[largest])
+    for _ in range(50):
+        distances = np.maximum(cdist(own, own), 1e-9)
+        overlaps = np.maximum(room - distances, 0) / distances
+        own += 0.25 * (overlaps[:, :, None] * (own[:, None] - own)).sum(axis=1)
+    centers[largest] = own
+    return centers
+
+
+@single_threaded_blas()
+def _eigenmap(graph: csr_array, guide: np.ndarray, device: Device) -> np.ndarray:
+    """The leading eigenvectors but the first of a connected graph's normalised adjacency."""
+    n, c = guide.shape
+    if n <= c + 1:
+        return guide
+    roots = np.sqrt(graph.sum(axis=1, dtype=np.float64))
+    width = c + 1
+    if n <= max(_LARGEST_DENSE, 4 * width):
+        return np.linalg.eigh(graph.toarray() / roots / roots[:, None])[1][:, -2 : -2 - c : -1]
+
+    multiply = csr_multiplier(on_device(graph, device), device)
+    scales = device.put(1 / roots[:, None])
+    problem = Problem(
+        lambda columns: scales * multiply(scales * columns),
+        *(n, width, 30.0 * graph.nnz, device, device.xp.float32, _TOLERANCE),
+    )
+    # A long, thin graph would take thousands of passes. Cut short, they leave a smoothed guide.
+    passes = max(_FEWEST_PASSES, problem.passes_within(_BUDGET, width))
+    noise = np.random.default_rng(0).normal(0, 0.1, guide.shape)
+    first = np.column_stack([np.ones(n), guide / (guide.std() or 1.0) + noise]) * roots[:, None]
+    start = device.put(first.astype(np.float32))
+    vectors = largest_eigenpairs(problem, width, passes, start=start).vectors
+    return device.read(vectors)[1:].T.astype(np.float64)
+
+
+def spread_out(points: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """As float32 about the origin, on the descent's scale, with no two points equal."""
+    points = points - points.mean(axis=0)
+    points /= np.abs(points).max() or 1.0
+    points *= _SIDE / math.sqrt(12) / (points.std(axis=0).max() or 1.0)
+    return (points + rng.uniform(-_JITTER, _JITTER, points.shape)).astype(np.float32)

@@ -1,0 +1,382 @@
+"""The UMAP estimator."""
+
+import math
+import numbers
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+
+from gpu_unsup._algorithms.embedding.neighbors import (
+    Neighbors,
+    given_neighbors,
+    neighbors_among,
+    neighbors_of_new,
+)
+from gpu_unsup._algorithms.embedding.order import local_order
+from gpu_unsup._algorithms.neighbors.fitted import FittedRows, brought_to, empty_graph
+from gpu_unsup._algorithms.neighbors.options import POSITIVE, SEARCH_RULES, tagged_for
+from gpu_unsup._algorithms.neighbors.search import placed_for, search_among
+from gpu_unsup._algorithms.umap import descent, graph, start
+from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.device import CPU, Array, move
+from gpu_unsup._core.errors import ParameterError
+from gpu_unsup._core.estimator import Estimator
+from gpu_unsup._core.intake import Table, take_in_small, to_host
+from gpu_unsup._core.labels import take_in_labels
+from gpu_unsup._core.matrix import map_arrays
+from gpu_unsup._core.metric import Metric, resolve_metric
+from gpu_unsup.kernels.layout import MOST_COMPONENTS, Forces
+from gpu_unsup.kernels.rows import Rows
+
+_LARGEST_DISTANCE = {"cosine": 2.0, "correlation": 2.0, "jaccard": 1.0, "dice": 1.0}
+_MOST_ROWS_FOR_LONG_DESCENT = 10_000
+_GUIDE_ROWS = 1000
+_TRANSFORM_EPOCHS = 30
+
+
+def _between(least: float, most: float, kind: type = numbers.Real) -> allow.Allowed:
+    noun = "an integer" if kind is numbers.Integral else "a number"
+    description = f"{noun} from {least:g} to {most:g}"
+    return allow.Allowed(description, lambda v: isinstance(v, kind) and least <= v <= most)
+
+
+def _only(value: Any) -> tuple[allow.Allowed]:
+    description = f"{value!r}, as nothing else is supported"
+    return (allow.Allowed(description, lambda v: np.isscalar(v) and v == value),)
+
+
+_SCALE = _between(1e-6, 1e6)  # Beyond it, float32 forces could overflow.
+
+
+class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Uniform manifold approximation and projection: few dimensions that keep near rows near.
+
+    The sizes of clusters in the result, and the gaps between them, are not those of the data.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=15
+        The size of a neighbourhood, the row itself included.
+    n_components : int, default=2
+        At most 128.
+    metric : str or callable, default="euclidean"
+        As for `NearestNeighbors`, "precomputed" included.
+    metric_kwds : dict or None, default=None
+        The metric's parameters, by SciPy's names.
+    n_epochs : int or None, default=None
+        None is 500 for up to 10,000 rows, and 200 for more.
+    learning_rate : float, default=1.0
+    init : "auto", "spectral", "tswspectral", "pca", "random" or array, default="auto"
+        The first three are the same. An array is of shape (n_samples, n_components).
+    min_dist, spread : float, default=0.1 and 1.0
+        How closely points may pack, and the scale over which their likeness then fades.
+    set_op_mix_ratio : float, default=1.0
+        From 1, where either row's choice of the other makes an edge, to 0, where it takes both.
+    local_connectivity : float, default=1.0
+        How many of a row's nearest neighbours get the full weight.
+    repulsion_strength : float, default=1.0
+    negative_sample_rate : int, default=5
+        The random points that push a row away, for each edge that pulls it.
+    a, b : float or None, default=None
+        Points at distance d are alike by 1 / (1 + a d^2b). Unless both are given, both follow from
+        `min_dist` and `spread`.
+    random_state : int, RandomState or None, default=None
+        A seed fixes the result at any thread count, and costs no speed.
+    target_weight : float, default=0.5
+        From 0 to 1: how strongly the labels in `y` part the classes.
+    transform_seed : int, default=42
+    verbose : bool, default=False
+    disconnection_distance : float or None, default=None
+        In `fit`, neighbours this far or farther get no edge. None is the largest possible distance.
+    precomputed_knn : tuple, default=(None, None, None)
+        Indices and distances, each of shape (n_samples, at least n_neighbors), in which every row
+        is its own neighbour. A third item is ignored.
+    output_metric, target_metric, transform_mode, unique, densmap, output_dens
+        Only their defaults are supported.
+    low_memory, n_jobs, transform_queue_size, angular_rp_forest, force_approximation_algorithm
+        Accepted and ignored.
+    compatibility_layout, nearest_neighbor_backend, tqdm_kwds
+        Likewise.
+    device : {"auto", "cpu", "cuda", "cuda:N"} or None, default=None
+        None reads GPU_UNSUP_DEVICE, and otherwise means "auto".
+
+    Attributes
+    ----------
+    embedding_ : array of shape (n_samples, n_components)
+    graph_ : float32 CSR matrix of shape (n_samples, n_samples)
+        The symmetric weights, from 0 to 1, that the embedding lays out.
+    n_features_in_, feature_names_in_, device_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpu_unsup import UMAP
+    >>> X = load_iris().data
+    >>> model = UMAP(random_state=0).fit(X[::2])
+    >>> model.embedding_.shape, model.transform(X[1:20:2]).shape
+    ((75, 2), (10, 2))
+    """
+
+    _rules: ClassVar[allow.Rules] = {
+        "n_neighbors": (allow.integer(2),),
+        "n_components": (_between(1, MOST_COMPONENTS, numbers.Integral),),
+        "metric": SEARCH_RULES["metric"],
+        "metric_kwds": SEARCH_RULES["metric_params"],
+        "n_epochs": (allow.integer(0), allow.NONE),
+        "learning_rate": (_between(0, 1e6),),
+        "init": (allow.one_of("auto", "spectral", "tswspectral", "pca", "random"), allow.ARRAY),
+        "min_dist": (allow.real(0),),
+        "spread": (_between(1e-3, 1e3),),
+        "set_op_mix_ratio": (_between(0, 1),),
+        "local_connectivity": (allow.real(0),),
+        "repulsion_strength": (_between(0, 1e6),),
+        "negative_sample_rate": (allow.integer(0),),
+        "a": (_SCALE, allow.NONE),
+        "b": (_SCALE, allow.NONE),
+        "random_state": allow.RANDOM_STATE,
+        "target_weight": (_between(0, 1),),
+        "transform_seed": (allow.integer(0),),
+        "verbose": allow.VERBOSE,
+        "disconnection_distance": (POSITIVE, allow.NONE),
+        "precomputed_knn": (
+            allow.Allowed(
+                "a tuple of indices and distances",
+                lambda value: isinstance(value, tuple | list) and len(value) in (2, 3),
+            ),
+            allow.NONE,
+        ),
+        "output_metric": _only("euclidean"),
+        "target_metric": _only("categorical"),
+        "transform_mode": _only("embedding"),
+        **dict.fromkeys(("unique", "densmap", "output_dens"), _only(False)),
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 15,
+        n_components: int = 2,
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
+        *,
+        n_epochs: int | None = None,
+        learning_rate: float = 1.0,
+        init: Any = "auto",
+        min_dist: float = 0.1,
+        spread: float = 1.0,
+        set_op_mix_ratio: float = 1.0,
+        local_connectivity: float = 1.0,
+        repulsion_strength: float = 1.0,
+        negative_sample_rate: int = 5,
+        a: float | None = None,
+        b: float | None = None,
+        random_state: Any = None,
+        target_weight: float = 0.5,
+        transform_seed: int = 42,
+        verbose: bool = False,
+        disconnection_distance: float | None = None,
+        precomputed_knn: Any = (None, None, None),
+        output_metric: str = "euclidean",
+        target_metric: str = "categorical",
+        transform_mode: str = "embedding",
+        unique: bool = False,
+        densmap: bool = False,
+        output_dens: bool = False,
+        low_memory: bool = True,
+        n_jobs: int | None = -1,
+        transform_queue_size: float = 4.0,
+        angular_rp_forest: bool = False,
+        force_approximation_algorithm: bool = False,
+        compatibility_layout: bool | None = None,
+        nearest_neighbor_backend: str = "auto",
+        tqdm_kwds: dict[str, Any] | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.n_components = n_components
+        self.metric = metric
+        self.metric_kwds = metric_kwds
+        self.n_epochs = n_epochs
+        self.learning_rate = learning_rate
+        self.init = init
+        self.min_dist = min_dist
+        self.spread = spread
+        self.set_op_mix_ratio = set_op_mix_ratio
+        self.local_connectivity = local_connectivity
+        self.repulsion_strength = repulsion_strength
+        self.negative_sample_rate = negative_sample_rate
+        self.a = a
+        self.b = b
+        self.random_state = random_state
+        self.target_weight = target_weight
+        self.transform_seed = transform_seed
+        self.verbose = verbose
+        self.disconnection_distance = disconnection_distance
+        self.precomputed_knn = precomputed_knn
+        self.output_metric = output_metric
+        self.target_metric = target_metric
+        self.transform_mode = transform_mode
+        self.unique = unique
+        self.densmap = densmap
+        self.output_dens = output_dens
+        self.low_memory = low_memory
+        self.n_jobs = n_jobs
+        self.transform_queue_size = transform_queue_size
+        self.angular_rp_forest = angular_rp_forest
+        self.force_approximation_algorithm = force_approximation_algorithm
+        self.compatibility_layout = compatibility_layout
+        self.nearest_neighbor_backend = nearest_neighbor_backend
+        self.tqdm_kwds = tqdm_kwds
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Embed the rows. Class labels in `y` draw classes apart; -1 means unlabelled."""
+        with self._fitting(X) as table:
+            labels = None if y is None else _class_numbers(y, table.shape[0])
+            metric = resolve_metric(self.metric, self.metric_kwds)
+            with placed_for(table, metric, self.device, "umap") as rows:
+                self._embed(table, rows, metric, labels)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return `embedding_`."""
+        return self.fit(X, y).embedding_
+
+    def transform(self, X: Any) -> Any:
+        """Place each new row by itself in the fitted embedding, which stays as it is.
+
+        A fitted row gets its own place. Under "precomputed", `X` has distances to the fitted rows.
+        """
+        table = self._take_in_new(X)
+        with self._fitted_rows.meeting(table, self.device, "umap") as (search, queries):
+            device, xp = search.device, search.device.xp
+            fixed = brought_to(device, self._positions)
+            if queries is None:
+                return table.recipient.deliver(xp.asarray(fixed, copy=True), device, table.dtype)
+            neighbors, twins = neighbors_of_new(search, queries, self._weighing.n_neighbors - 1)
+            edges = graph.edges_of_new(neighbors, self._weighing, fixed.shape[0], device)
+            placed = descent.place_among(fixed, edges, self._placing, device)
+            of_twins = xp.take(fixed, xp.clip(twins, min=0), axis=0)
+            placed = xp.where(twins[:, None] < 0, placed, of_twins)
+            return table.recipient.deliver(placed, device, table.dtype)
+
+    def _embed(self, table: Table, rows: Rows, metric: Metric, labels: np.ndarray | None) -> None:
+        device, xp, n = rows.device, rows.device.xp, rows.shape[0]
+        forces, rng = self._forces(), check_random_state(self.random_state)
+        guide = self._guide(rows, metric, rng)
+        neighbors = self._neighbors(rows, metric, rng)
+        edges = self._graph(neighbors, rows, metric, labels)
+        copies = graph.first_copies(neighbors, device)
+        order, places = map(device.read, local_order(neighbors.indices, device))
+        del neighbors
+
+        ordered, guide = edges[order], guide[order]
+        ordered.indices = places[ordered.indices].astype(ordered.indices.dtype, copy=False)
+        if isinstance(self.init, str) and self.init not in ("pca", "random"):
+            guide = start.spectral_start(ordered, guide, device)
+        first = start.spread_out(guide, rng) if isinstance(self.init, str) else guide
+        usual = 500 if n <= _MOST_ROWS_FOR_LONG_DESCENT else 200
+        plan = descent.Descent(
+            forces,
+            usual if self.n_epochs is None else int(self.n_epochs),
+            descent.rounds_for(ordered),
+            int(self.negative_sample_rate),
+            float(self.learning_rate),
+            int(rng.randint(2**31 - 1)),
+        )
+        positions = descent.lay_out(ordered, first, plan, device, verbose=bool(self.verbose))
+        positions = xp.take(positions, xp.take(device.put(places), copies), axis=0)
+
+        self._placing = plan._replace(
+            n_epochs=_TRANSFORM_EPOCHS,
+            learning_rate=plan.learning_rate / 4,
+            seed=int(self.transform_seed),
+        )
+        self._positions = move(xp.asarray(positions, copy=True), device, table.device)
+        self.embedding_ = table.recipient.deliver(positions, device, table.dtype)
+        arrays = edges.data, edges.indices, edges.indptr
+        self.graph_ = table.recipient.deliver_sparse(arrays, n, CPU)
+        if metric.is_precomputed:
+            kept = empty_graph(n, device)
+        else:
+            kept = map_arrays(lambda array: xp.asarray(array, copy=True), rows.values)
+        self._fitted_rows = FittedRows(Table(kept, device, table.recipient), metric)
+        self.device_ = device.name
+
+    def _forces(self) -> Forces:
+        if self.min_dist > self.spread:
+            raise ParameterError(
+                f"min_dist must be at most spread, but they are {self.min_dist} and {self.spread}."
+            )
+        a, b = self.a, self.b
+        if a is None or b is None:
+            a, b = descent.curve_for(float(self.min_dist), float(self.spread))
+        return Forces(float(a), float(b), float(self.repulsion_strength))
+
+    def _guide(self, rows: Rows, metric: Metric, rng: np.random.RandomState) -> np.ndarray:
+        """The start, or for a spectral one, rough coordinates that it refines."""
+        n, c = shape = rows.shape[0], int(self.n_components)
+        if n < 2 or n * c >= 2**31:
+            raise ValueError(
+                f"UMAP needs at least 2 rows, and an embedding of under 2^31 values. Got "
+                f"n_samples={n} and n_components={c}."
+            )
+        if not isinstance(self.init, str):
+            given = take_in_small(self.init, "init")
+            if given.shape != shape or not np.abs(given).max() < 1e9:
+                raise ValueError(
+                    f"init must have shape {shape} and finite values under 1e9. Its shape is "
+                    f"{given.shape} and its largest value {np.abs(given).max():g}."
+                )
+            return given.astype(np.float32)
+        if self.init == "pca" and metric.is_precomputed:
+            raise ParameterError("init='pca' needs the rows, and not precomputed distances.")
+        if self.init == "random" or metric.is_precomputed:
+            return rng.uniform(-1, 1, shape)
+        return start.principal_coordinates(rows, c, n if self.init == "pca" else _GUIDE_ROWS)
+
+    def _neighbors(self, rows: Rows, metric: Metric, rng: np.random.RandomState) -> Neighbors:
+        n = rows.shape[0]
+        if self.n_neighbors > n:
+            message = f"n_neighbors={self.n_neighbors} is more than the {n} rows; using {n}."
+            warnings.warn(message, UserWarning, stacklevel=4)
+        k = min(int(self.n_neighbors), n) - 1
+        if self.precomputed_knn is None or self.precomputed_knn[0] is None:
+            return neighbors_among(search_among(rows, metric), k, rng)
+        indices, distances = (np.asarray(to_host(array)) for array in self.precomputed_knn[:2])
+        return given_neighbors(distances, indices, n, k, rows.device)
+
+    def _graph(
+        self, neighbors: Neighbors, rows: Rows, metric: Metric, labels: np.ndarray | None
+    ) -> csr_array:
+        device, share = rows.device, float(self.set_op_mix_ratio)
+        cutoff = self.disconnection_distance or _LARGEST_DISTANCE.get(metric.name, math.inf)
+        self._weighing = graph.weighing_for(neighbors, float(self.local_connectivity), device)
+        edges = graph.fuzzy_graph(neighbors, self._weighing, share, float(cutoff), device)
+        if labels is not None:
+            edges = graph.with_labels(edges, labels, float(self.target_weight))
+        if n_alone := np.count_nonzero(np.diff(edges.indptr) == 0):
+            warnings.warn(
+                f"{n_alone:,} rows have no edge in the graph, so their places mean nothing. Raise "
+                "disconnection_distance or set_op_mix_ratio, or lower target_weight.",
+                UserWarning,
+                stacklevel=4,
+            )
+        return edges
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.shape[1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = tagged_for(self.metric, super().__sklearn_tags__())
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _class_numbers(y: Any, n_rows: int) -> Array:
+    codes = take_in_labels(y, CPU, n_rows=n_rows, name="y").codes
+    return np.where(np.asarray(to_host(y)).reshape(-1) == -1, -1, codes)
