@@ -17,6 +17,13 @@ def _libraries() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: LibController, count: int) -> None:
+    library.set_num_threads(count)
+    # From threadpoolctl 3.8, OpenBLAS ignores other threads' limits until this one lets go.
+    if let_go := getattr(library, "clear_controlling_thread", None):
+        let_go()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """The limit is the whole process's, so the last thread to leave restores it."""
@@ -26,7 +33,7 @@ def single_threaded_blas() -> Iterator[None]:
             for library in _libraries():
                 _earlier_counts[library] = library.num_threads
             for library in _libraries():
-                library.set_num_threads(1)
+                _set_threads(library, 1)
         _users += 1
     try:
         yield
@@ -35,4 +42,4 @@ def single_threaded_blas() -> Iterator[None]:
             _users -= 1
             if _users == 0:
                 for library, count in _earlier_counts.items():
-                    library.set_num_threads(count)
+                    _set_threads(library, count)
