@@ -8,6 +8,7 @@ from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
 from gpu_unsup._algorithms.neighbors.lists import past_own
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.device import CPU, Array, Device
+from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.rows import Rows
 
 # These subtract from 1, which can leave a rounding between equal rows.
@@ -39,6 +40,19 @@ def neighbors_of_new(search: Search, queries: Rows | None, k: int) -> tuple[Neig
         first = int(blank.argmax()) if blank.any() else -1
         twins = xp.where(_is_blank(queries or search.rows), first, twins)
     return found, twins
+
+
+def first_copies(neighbors: Neighbors, rows: Rows, metric: Metric) -> Array:
+    """For each of the rows whose `neighbors` these are, the first that equals it, as int64."""
+    device, xp, n = rows.device, rows.device.xp, rows.shape[0]
+    is_equal = neighbors.distances[:, 0] <= _ROUNDING.get(metric.name, 0.0)
+    copies = np.minimum(device.read(xp.where(is_equal, neighbors.indices[:, 0], n)), np.arange(n))
+    if metric.name == "cosine":
+        blank = device.read(_is_blank(rows))
+        copies[blank] = blank.argmax()
+    while ((lower := copies[copies]) < copies).any():  # A list need not start with the first.
+        copies = lower
+    return device.put(copies)
 
 
 def given_neighbors(

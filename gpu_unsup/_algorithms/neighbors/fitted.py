@@ -13,6 +13,7 @@ from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup._core.metric import Metric
 from gpu_unsup._core.output import NUMPY
 from gpu_unsup._core.placement import parse_device
+from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.rows import Rows
 
 _FIRST_LOOK = 64  # Values. Other rows nearly always differ within so many.
@@ -60,6 +61,24 @@ class FittedRows:
     def __reduce__(self) -> tuple[Any, ...]:
         values = map_arrays(self.table.device.read, self.table.values)
         return _on_host, (values, self.metric)
+
+
+def fitted_copy(table: Table, metric: Metric) -> FittedRows:
+    """A model's own copy of its rows; of precomputed distances, only their count."""
+    (n, d), values, device = table.shape, table.values, table.device
+    with device.active():
+        if metric.is_precomputed:
+            kept = empty_graph(n, device)
+        elif isinstance(values, Csr):
+            kept = map_arrays(lambda array: device.xp.asarray(array, copy=True), values)
+        else:
+            kept = device.empty((n, d), values.dtype)
+
+            def copy(start: int, stop: int) -> None:
+                kept[start:stop, :] = values[start:stop, :]
+
+            each_block(device, copy, blocks_for(device, n, d // 2))
+    return FittedRows(table._replace(values=kept), metric)
 
 
 def brought_to(device: Device, array: Array) -> Array:
