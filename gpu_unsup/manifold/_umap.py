@@ -12,12 +12,13 @@ from sklearn.utils import Tags, check_random_state
 
 from gpu_unsup._algorithms.embedding.neighbors import (
     Neighbors,
+    first_copies,
     given_neighbors,
     neighbors_among,
     neighbors_of_new,
 )
 from gpu_unsup._algorithms.embedding.order import local_order
-from gpu_unsup._algorithms.neighbors.fitted import FittedRows, brought_to, empty_graph
+from gpu_unsup._algorithms.neighbors.fitted import brought_to, fitted_copy
 from gpu_unsup._algorithms.neighbors.options import POSITIVE, SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.search import placed_for, search_among
 from gpu_unsup._algorithms.umap import descent, graph, start
@@ -27,7 +28,6 @@ from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in_small, to_host
 from gpu_unsup._core.labels import take_in_labels
-from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup.kernels.layout import MOST_COMPONENTS, Forces
 from gpu_unsup.kernels.rows import Rows
@@ -239,6 +239,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             metric = resolve_metric(self.metric, self.metric_kwds)
             with placed_for(table, metric, self.device, "umap") as rows:
                 self._embed(table, rows, metric, labels)
+            self._fitted_rows = fitted_copy(table, metric)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -269,7 +270,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         guide = self._guide(rows, metric, rng)
         neighbors = self._neighbors(rows, metric, rng)
         edges = self._graph(neighbors, rows, metric, labels)
-        copies = graph.first_copies(neighbors, device)
+        copies = first_copies(neighbors, rows, metric)
         order, places = map(device.read, local_order(neighbors.indices, device))
         del neighbors
 
@@ -299,11 +300,6 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.embedding_ = table.recipient.deliver(positions, device, table.dtype)
         arrays = edges.data, edges.indices, edges.indptr
         self.graph_ = table.recipient.deliver_sparse(arrays, n, CPU)
-        if metric.is_precomputed:
-            kept = empty_graph(n, device)
-        else:
-            kept = map_arrays(lambda array: xp.asarray(array, copy=True), rows.values)
-        self._fitted_rows = FittedRows(Table(kept, device, table.recipient), metric)
         self.device_ = device.name
 
     def _forces(self) -> Forces:

@@ -1,5 +1,7 @@
 """The approximate graph keeps its word on recall."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,6 +11,7 @@ from gpu_unsup._algorithms.neighbors import approximate
 from gpu_unsup._core.device import CPU
 from gpu_unsup.kernels.cpu import cells
 from gpu_unsup.kernels.index import build_index
+from gpu_unsup.kernels.listed import closest_listed
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import space_of
 
@@ -54,6 +57,19 @@ def test_every_backend_gives_other_rows_at_their_true_distances(backend):
     assert 0.3 <= true_recall(X, indices) < 1
     assert (indices != np.arange(len(X))[:, None]).all()
     assert (np.diff(distances) >= 0).all()
+    assert_allclose(distances, np.linalg.norm(X.astype(float)[indices] - X[:, None], axis=2))
+
+
+@pytest.mark.usefixtures("_always_repays")
+def test_wide_rows_may_be_shortlisted_in_their_outline(backend, monkeypatch):
+    monkeypatch.setattr(approximate, "_PARTITION_AXES", 9)
+    monkeypatch.setattr(approximate, "_WORK_PER_NEIGHBOR", 0)
+    monkeypatch.setattr(approximate, "_WORK_PER_LISTED", 0)
+    monkeypatch.setattr(approximate, "closest_listed", spy := Mock(wraps=closest_listed))
+    X = curved(150, 40, dimensions=8)
+    distances, indices, _ = graph_of(X, 4, backend.device, recall=0.9)
+    assert spy.called
+    assert true_recall(X, indices) >= 0.9
     assert_allclose(distances, np.linalg.norm(X.astype(float)[indices] - X[:, None], axis=2))
 
 

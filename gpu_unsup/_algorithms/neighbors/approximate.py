@@ -1,7 +1,8 @@
 """An approximate neighbour graph of known recall.
 
 k-means cuts the rows into cells, and each row searches the cells of its nearest centres. Exact
-neighbours of a sample say how many cells that must be, and afterwards measure the result.
+neighbours of a sample say how many cells that must be, and afterwards measure the result. Wide
+rows may be searched in an *outline*, their leading axes, and only a short list measured in full.
 """
 
 import math
@@ -18,6 +19,7 @@ from gpu_unsup.kernels.axes import leading_axes
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.cells import nearest_in_cells
 from gpu_unsup.kernels.index import MOST_NEIGHBORS, Index, build_index
+from gpu_unsup.kernels.listed import closest_listed
 from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows, largest_magnitude
 from gpu_unsup.kernels.space import Space
@@ -29,10 +31,14 @@ _PARTITION_AXES = 128  # Wider rows are partitioned along their leading axes.
 _TRAINING_ROWS_PER_CELL = 40
 _ITERATIONS = 6
 _MOST_PROBES = 256
+_ROUNDING = 1 + 1e-12  # Between sums in different orders
 _FEWEST_PROBES = 4  # Only for the first guess at the work
+_LONGEST_LIST = 6  # Times k
+_SHORTLIST_LOSS = 0.3  # Of the misses that are allowed
 
 # Work is in columns of pairs, for one row.
 _WORK_PER_NEIGHBOR = 5000  # Keeping and settling it, in either search
+_WORK_PER_LISTED = 8  # For each column, outside the tiles
 _LEAST_SAVING = 1.5
 
 
@@ -50,22 +56,55 @@ def approximate_neighbors(
     n_cells = max(1, min(round(2 * math.sqrt(n)), n // (2 * k)))
     exact_work = index.share_searched(k) * n * d + _WORK_PER_NEIGHBOR * k
 
-    def repays(pairs: float) -> bool:
+    def repays(work: float) -> bool:
         preparing = (3 * n_cells + d) * min(d, _PARTITION_AXES) + _SAMPLE_ROWS * exact_work / n
-        return _LEAST_SAVING * (pairs * d + _WORK_PER_NEIGHBOR * k + preparing) < exact_work
+        return _LEAST_SAVING * (work + preparing) < exact_work
 
-    if k < MOST_NEIGHBORS and repays(_FEWEST_PROBES * n / n_cells):
-        partition = _Partition(space, n_cells, random_state)
-        sample = _Sample(index, k, random_state)
-        recalls, pairs = partition.forecast(sample)
-        for p in np.flatnonzero(recalls >= recall)[:: max(1, len(recalls) // 16)] + 1:
-            if not repays(pairs[p - 1]):
+    direct = _Route(index, index, k, k)
+    if k < MOST_NEIGHBORS and repays(direct.work(_FEWEST_PROBES * n / n_cells)):
+        outline = _outline(space)
+        partition, sample = (
+            _Partition(outline, n_cells, random_state),
+            _Sample(index, k, random_state),
+        )
+        routes = [(direct, np.ones(sample.neighbors.shape, bool))]
+        if outline.shape[1] < d and space.metric != "manhattan":
+            routes += _through_outline(direct, outline, sample, _SHORTLIST_LOSS * (1 - recall))
+        plans = []
+        for route, is_in_sight in routes:
+            recalls, pairs = partition.forecast(sample, is_in_sight)
+            counts = np.flatnonzero(recalls >= recall)[:: max(1, len(recalls) // 16)] + 1
+            plans += [(route.work(pairs[count - 1]), int(count), route) for count in counts]
+        for work, count, route in sorted(plans, key=lambda plan: plan[0]):
+            if not repays(work):
                 break
-            found = nearest_in_cells(index, partition.probes(int(p)), n_cells, k)
-            distances, indices = _completed(index, *found)
+            distances, indices = _completed(index, *route.search(partition.probes(count), n_cells))
             if (measured := sample.recall_of(distances)) >= recall:
                 return Graph(distances, indices, measured)
     return Graph(*index.nearest(space, k, skip_own=True), 1.0)
+
+
+class _Route(NamedTuple):
+    """The cells of `searched` give each row a list. After an outline, `whole` ranks it."""
+
+    whole: Index
+    searched: Index
+    length: int
+    k: int
+
+    def work(self, pairs: float) -> float:
+        work = pairs * self.searched.space.rows.shape[1] + _WORK_PER_NEIGHBOR * self.length
+        is_ranked = self.searched is not self.whole
+        return work + is_ranked * _WORK_PER_LISTED * self.length * self.whole.space.rows.shape[1]
+
+    def search(self, probes: Array, n_cells: int) -> tuple[Array, Array]:
+        distances, indices = nearest_in_cells(self.searched, probes, n_cells, self.length)
+        if self.searched is self.whole:
+            return distances, indices
+        xp = self.whole.space.rows.device.xp
+        indices[xp.isinf(distances)] = -1
+        by_cell = xp.astype(xp.argsort(probes[:, 0], stable=True), xp.int64, copy=False)
+        return closest_listed(self.whole.space, indices, by_cell, self.k)
 
 
 class _Sample:
@@ -81,12 +120,12 @@ class _Sample:
     def recall_of(self, distances: Array) -> float:
         """A row that ties with the k-th neighbour is as good as it."""
         found = self._device.read(self._device.xp.take(distances, self.rows, axis=0))
-        return float(np.mean(found <= self.distances[:, -1:]))
+        return float(np.mean(found <= self.distances[:, -1:] * _ROUNDING))
 
 
 class _Partition:
-    def __init__(self, space: Space, n_cells: int, random_state: np.random.RandomState) -> None:
-        self._rows = rows = _outline(space)
+    def __init__(self, rows: Rows, n_cells: int, random_state: np.random.RandomState) -> None:
+        self._rows = rows
         self._n_cells, device, n = n_cells, rows.device, rows.shape[0]
         chosen = random_state.permutation(n)[: _TRAINING_ROWS_PER_CELL * n_cells].astype(np.int64)
         start = rows_as_centers(rows, device.put(chosen[:n_cells]))
@@ -95,13 +134,14 @@ class _Partition:
         self._shares = np.bincount(device.read(fit.labels), minlength=n_cells) / len(chosen)
         self._centers = build_index(Space(Rows(fit.centers, device, rows.magnitude), "sqeuclidean"))
 
-    def forecast(self, sample: _Sample) -> tuple[np.ndarray, np.ndarray]:
+    def forecast(self, sample: _Sample, is_in_sight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For 1, 2, ... probes: a recall that is two standard errors safe, and pairs per row."""
         device, most = self._rows.device, min(self._n_cells, _MOST_PROBES)
         probed = device.read(self._nearest_cells(sample.rows, most))
         homes = device.read(self._nearest_cells(device.put(sample.neighbors.ravel()), 1))
         holdings = np.zeros((len(probed), self._n_cells))
-        np.add.at(holdings, (np.arange(len(probed))[:, None], homes.reshape(len(probed), -1)), 1)
+        places = np.arange(len(probed))[:, None], homes.reshape(len(probed), -1)
+        np.add.at(holdings, places, is_in_sight)
         recalls = np.take_along_axis(holdings, probed, 1).cumsum(1) / sample.neighbors.shape[1]
         safe = recalls.mean(0) - 2 * recalls.std(0) / math.sqrt(len(probed))
         return safe, self._shares[probed].cumsum(1).mean(0) * self._rows.shape[0]
@@ -118,6 +158,24 @@ class _Partition:
         return self._centers.nearest(Space(take_rows(self._rows, rows), "sqeuclidean"), count)[1]
 
 
+def _through_outline(
+    direct: _Route, outline: Rows, sample: _Sample, loss: float
+) -> list[tuple[_Route, np.ndarray]]:
+    """If short lists in the outline lose at most this share of the sample's neighbours: the route
+    with the shortest, and which neighbours it can find.
+    """
+    index, k = build_index(Space(outline, "sqeuclidean")), direct.k
+    longest = min(_LONGEST_LIST * k, MOST_NEIGHBORS - 1, outline.shape[0] - 1)
+    lists = outline.device.read(_exact(index, sample.rows, longest)[1])
+    ranks = np.full(sample.neighbors.shape, longest)
+    for rank in range(longest):
+        ranks[sample.neighbors == lists[:, rank, None]] = rank
+    length = max(k, int(np.quantile(ranks, 1 - loss, method="higher")) + 1)
+    if length > longest:
+        return []
+    return [(direct._replace(searched=index, length=length), ranks < length)]
+
+
 def _outline(space: Space) -> Rows:
     """The points, or if they are wide, their coordinates on the leading axes."""
     (n, d), device, xp = space.rows.shape, space.rows.device, space.rows.device.xp
@@ -127,9 +185,12 @@ def _outline(space: Space) -> Rows:
         origin, directions = leading_axes(space, _PARTITION_AXES)
     dtype = space.rows.dtype
     values, directions = device.empty((n, _PARTITION_AXES), dtype), xp.astype(directions, dtype)
+    if is_plain := space.scales is None:
+        origin = xp.astype(origin, dtype)  # Exact, as it is made of the rows' own values.
 
     def project(start: int, stop: int) -> None:
-        values[start:stop, :] = xp.astype(space.block(start, stop) - origin, dtype) @ directions
+        points = space.rows.values[start:stop, :] if is_plain else space.block(start, stop)
+        values[start:stop, :] = xp.astype(points - origin, dtype, copy=False) @ directions
 
     each_block(device, project, blocks_for(device, n, 8 * d, least_rows=128))
     return within_range(Rows(values, device, largest_magnitude(values, device)))

@@ -1,7 +1,7 @@
 """Stochastic descent on UMAP's loss (McInnes, Healy and Melville, 2018).
 
 In the paper, both the pulls and the pushes on a vertex come in proportion to its total weight.
-Here every vertex takes the average number, which changes its pace but not where it comes to rest.
+Here every vertex takes the same number, which changes its pace but not where it comes to rest.
 """
 
 import math
@@ -23,7 +23,6 @@ _SLOTS_PER_EDGE = 3
 _LONGEST_PERIOD = 2**13  # The crowd stays in cache.
 _WEIGHT_UNITS = 2**30
 _GOLDEN = (math.sqrt(5) - 1) / 2
-DECAY = 1
 
 
 class Descent(NamedTuple):
@@ -72,9 +71,9 @@ def partners_in(graph: Csr, phases: Array, device: Device) -> Array:
 
 
 def rounds_for(graph: csr_array) -> int:
-    """In an epoch, an edge is drawn with the chance of its weight over the largest."""
+    """In an epoch, an edge pulls each of its ends as often as its weight over the largest."""
     drawn = graph.data.sum(dtype=np.float64) / graph.data.max(initial=1e-30)
-    return max(1, round(drawn / graph.shape[0]))
+    return max(1, round(drawn / graph.shape[0] / PULLS_PER_ROUND))
 
 
 def lay_out(
@@ -122,7 +121,8 @@ def _descend(
         for number, first in enumerate(rng.integers(n, size=n_epochs).tolist()):
             anchors = positions if fixed is None else fixed
             crowd = device.adopt(xp.take(anchors, ring[first : first + 2 * reach], axis=0).T)
-            rate = descent.learning_rate * (1 - number / n_epochs) ** DECAY
+            # Squared, it leaves more small steps at the end, in which neighbours settle.
+            rate = descent.learning_rate * (1 - number / n_epochs) ** 2
             epoch = Epoch(slots[number, ...], offsets[number, ...], crowd, period, rate)
             positions = moved(positions, anchors, partners, epoch, descent.forces, device)
             advance()

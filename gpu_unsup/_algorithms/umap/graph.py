@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from gpu_unsup._algorithms.embedding.neighbors import Neighbors
 from gpu_unsup._algorithms.embedding.weights import Memberships, fuzzy_weights
-from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.affinities import symmetric_graph
 
@@ -69,16 +69,6 @@ def edges_of_new(neighbors: Neighbors, weighing: Weighing, n_fitted: int, device
     offsets = xp.arange(0, m * k + 1, k, dtype=xp.int64, device=device.handle)
     data, indices = (xp.reshape(array, (-1,)) for array in (weights, neighbors.indices))
     return Csr(data, indices, offsets, (m, n_fitted))
-
-
-def first_copies(neighbors: Neighbors, device: Device) -> Array:
-    """For each row, the lowest row at distance 0 from it, which may be itself."""
-    xp, n = device.xp, neighbors.indices.shape[0]
-    copies = device.read(xp.where(neighbors.distances[:, 0] == 0, neighbors.indices[:, 0], n))
-    copies = np.minimum(copies, np.arange(n))
-    while ((lower := copies[copies]) < copies).any():
-        copies = lower
-    return device.put(copies)
 
 
 def on_device(graph: csr_array, device: Device) -> Csr:

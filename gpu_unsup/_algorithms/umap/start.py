@@ -1,7 +1,5 @@
 """Where the descent starts. Coordinates are float64 on the host; only the products are not."""
 
-import math
-
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
@@ -21,10 +19,11 @@ _MOST_SOLVED = 32  # Connected components. Smaller ones keep the shape that the 
 _LARGEST_DENSE = 200
 _TOLERANCE = 1e-3
 _FEWEST_PASSES, _BUDGET = 30, 2e9
-_SIDE = 10.0
+_RADIUS = 7.0  # Root mean square, near a finished layout's: the whole is slow to grow or shrink.
 _JITTER = 1e-4
 
 
+@single_threaded_blas()
 def principal_coordinates(rows: Rows, c: int, n_sampled: int) -> np.ndarray:
     """Along the principal axes of about so many rows. Axes that the rows lack give zeros."""
     (n, d), device, sample = rows.shape, rows.device, rows
@@ -106,5 +105,5 @@ def spread_out(points: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
     """As float32 about the origin, on the descent's scale, with no two points equal."""
     points = points - points.mean(axis=0)
     points /= np.abs(points).max() or 1.0
-    points *= _SIDE / math.sqrt(12) / (points.std(axis=0).max() or 1.0)
+    points *= _RADIUS / (np.sqrt(np.vecdot(points, points).mean()) or 1.0)
     return (points + rng.uniform(-_JITTER, _JITTER, points.shape)).astype(np.float32)

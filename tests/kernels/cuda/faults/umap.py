@@ -1,0 +1,23 @@
+"""Faults in UMAP's descent, and in the ranking of listed neighbours."""
+
+from functools import partial
+
+from tests.kernels.test_layout import check_epoch
+from tests.kernels.test_listed import check_listed
+
+BARRIERS = {}
+MASKED_BARRIERS = []
+FAULTS = {
+    "a vertex's lanes do not share their squares": (
+        "lane_sum(square, 1, lanes) + 1e-20f",
+        "square + 1e-20f",
+        partial(check_epoch, n=9, c=9),
+    ),
+    "pushes are taken in turn": (
+        "add_force(own, other, lanes, rate, push, pushed)",
+        "add_force(pushed, other, lanes, rate, push, pushed)",
+        check_epoch,
+    ),
+    "threads go past the last vertex": ("min(wanted, n - 1LL)", "wanted", check_epoch),
+    "a gap in a list is measured": ("lists[at] < 0 ? widen", "false ? widen", check_listed),
+}
