@@ -1,6 +1,7 @@
 """Embeddings, and how well they keep neighbours."""
 
 from gpu_unsup.manifold._trustworthiness import trustworthiness
+from gpu_unsup.manifold._tsne import TSNE
 from gpu_unsup.manifold._umap import UMAP
 
-__all__ = ["UMAP", "trustworthiness"]
+__all__ = ["TSNE", "UMAP", "trustworthiness"]

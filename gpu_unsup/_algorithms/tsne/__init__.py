@@ -1,0 +1,1 @@
+"""t-SNE (van der Maaten and Hinton, 2008)."""

@@ -1,0 +1,107 @@
+"""Gradient descent on the divergence between the rows' affinities and the points' similarities."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_unsup._algorithms.tsne.plan import growth_allowed
+from gpu_unsup._algorithms.tsne.repulsion import Repulsion, centred
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr
+from gpu_unsup._core.progress import Advance
+from gpu_unsup.kernels.forces import Field, Pace, attraction, mismatch, step
+
+EARLY_ITERATIONS = 250
+LEAST_NORMALIZER = 1e-30
+_CHECK_EVERY = 50
+
+
+class Schedule(NamedTuple):
+    early_exaggeration: float
+    learning_rate: float
+    max_iter: int
+    n_iter_without_progress: int
+    min_grad_norm: float
+    coarseness: float
+
+
+class Descended(NamedTuple):
+    points: Array
+    divergence: float
+    last_iteration: int
+
+
+def descend(
+    graph: Csr, start: Array, schedule: Schedule, device: Device, advance: Advance
+) -> Descended:
+    """Embed symmetric affinities that sum to 1: first exaggerated, to form groups, then as given."""
+    state, last = _State(graph, start, schedule.coarseness, device), -1
+    early = Pace(schedule.early_exaggeration, 0.5, schedule.learning_rate)
+    for pace, stop in (early, EARLY_ITERATIONS), (Pace(1.0, 0.8, early[2]), schedule.max_iter):
+        least, best = math.inf, last + 1
+        for last, gradient in zip(range(best, stop), state.steps(pace), strict=False):
+            advance()
+            if (last + 1) % _CHECK_EVERY:
+                continue
+            # Points that exaggeration has drawn together have a tiny gradient, but are not done.
+            is_flat = _norm(gradient, device) <= schedule.min_grad_norm
+            if is_flat and (pace is early or not state.is_growing):
+                break
+            if pace is early:
+                continue
+            if (divergence := state.divergence()) < least:
+                least, best = divergence, last
+            elif last - best > schedule.n_iter_without_progress:
+                break
+    state.refresh()
+    return Descended(state.points + device.put(state.origin), state.divergence(), last)
+
+
+class _State:
+    """The points are kept around 0, where float32 resolves them best and the mesh lies."""
+
+    def __init__(self, graph: Csr, start: Array, coarseness: float, device: Device) -> None:
+        self._graph, self._device, self.points = graph, device, start
+        self._repulsion = Repulsion(*start.shape, coarseness, device)
+        self.origin = self._reach = np.zeros(start.shape[1], np.float32)
+        self.is_growing = False
+
+    def steps(self, pace: Pace) -> Iterator[Array]:
+        """Take steps from rest, and yield each one's gradient."""
+        device, xp, count = self._device, self._device.xp, 0
+        velocities, gains = xp.zeros_like(self.points), xp.ones_like(self.points)
+        while True:
+            # Go on for half as long as the present plan should last.
+            movement, allowed = self.refresh(), growth_allowed(2 * float(self._reach.max()))
+            lasts = count * math.log(allowed) / max(math.log1p(movement), 1e-3)
+            count = max(1, min(int(lasts / 2), 2 * count, _CHECK_EVERY))
+            for _ in range(_CHECK_EVERY if self._repulsion.is_exact else count):
+                field, normalizer = self._field()
+                pulls = attraction(self._graph, self.points, self.points, device)
+                step(self.points, velocities, gains, pulls, field.pushes, normalizer, pace, device)
+                yield pulls
+
+    def refresh(self) -> float:
+        """Centre and plan again. Returns how far the bounds have moved, for their size."""
+        self.points, middle, reach = centred(self.points, self._device)
+        self._repulsion.prepare(self.points, reach)
+        moved = np.max(abs(middle) + abs(reach - self._reach)) / max(self._reach.max(), 1e-20)
+        self.is_growing = self._reach.max() * 1.01 < reach.max() < 1
+        self.origin, self._reach = self.origin + middle, reach
+        return float(moved)
+
+    def divergence(self) -> float:
+        device, xp = self._device, self._device.xp
+        costs = xp.sum(mismatch(self._graph, self.points, device), dtype=xp.float64)
+        return float(device.read(costs + xp.log(xp.astype(self._field()[1], xp.float64)))[0])
+
+    def _field(self) -> tuple[Field, Array]:
+        self._repulsion.take(self.points)
+        field, xp = self._repulsion.field(), self._device.xp
+        return field, xp.maximum(xp.sum(field.potentials, keepdims=True), LEAST_NORMALIZER)
+
+
+def _norm(values: Array, device: Device) -> float:
+    return math.sqrt(device.read(device.xp.sum(values * values)))

@@ -1,0 +1,90 @@
+"""The stages around the descent: affinities, the start, and placing new rows."""
+
+import numpy as np
+
+from gpu_unsup._algorithms.embedding.neighbors import Neighbors, neighbors_among
+from gpu_unsup._algorithms.embedding.order import local_order
+from gpu_unsup._algorithms.embedding.weights import perplexity_weights
+from gpu_unsup._algorithms.neighbors.search import search_among
+from gpu_unsup._algorithms.pca.axes import Request, checked_moments, principal_axes
+from gpu_unsup._algorithms.pca.projection import project
+from gpu_unsup._algorithms.tsne.descent import LEAST_NORMALIZER
+from gpu_unsup._algorithms.tsne.repulsion import Repulsion, centred
+from gpu_unsup._core.blas import single_threaded_blas
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr
+from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.affinities import symmetric_graph
+from gpu_unsup.kernels.forces import Pace, attraction, step
+from gpu_unsup.kernels.rows import Rows
+
+_START_SCALE = 1e-4
+# A new row follows only its closest neighbours: wider affinities would average distant groups.
+NEW_NEIGHBORS = 16
+_NEW_PERPLEXITY = 5.0
+_NEW_PACE = Pace(exaggeration=1.0, momentum=0.5, learning_rate=0.1)
+_NEW_ITERATIONS = 60
+
+
+def affinities(
+    rows: Rows, metric: Metric, perplexity: float, k: int, random_state: np.random.RandomState
+) -> tuple[Csr, Array, Array]:
+    """The joint affinities of each row's k neighbours, which sum to 1.
+
+    The rows are reordered, so it also returns the row at each place and the place of each row.
+    """
+    device, xp, n = rows.device, rows.device.xp, rows.shape[0]
+    distances, indices = neighbors_among(search_among(rows, metric), k, random_state)
+    weights = perplexity_weights(distances, perplexity, device)
+    del distances  # These arrays are the largest of a fit.
+    order, places = local_order(indices, device)
+    weights, indices = xp.take(weights, order, axis=0), xp.take(indices, order, axis=0)
+    indices = xp.reshape(xp.take(places, xp.reshape(indices, (-1,))), (n, k))
+    return symmetric_graph(weights, indices, device, of_sum=0.5 / n), order, places
+
+
+def random_start(n: int, d: int, random_state: np.random.RandomState) -> np.ndarray:
+    return _START_SCALE * random_state.standard_normal((n, d)).astype(np.float32)
+
+
+def principal_start(rows: Rows, d: int, random_state: np.random.RandomState) -> Array:
+    """Coordinates on the first principal axes, shrunk. They are random where the rows have none."""
+    device, xp, n = rows.device, rows.device.xp, rows.shape[0]
+    with single_threaded_blas():
+        moments = checked_moments(rows)
+        request = Request(min(d, *rows.shape), is_single=rows.dtype == xp.float32)
+        axes = principal_axes(rows, moments, request)
+        start = device.put(random_start(n, d, random_state))
+        if rank := int(np.count_nonzero(axes.squares > 1e-12 * axes.squares[0])):
+            scale = _START_SCALE / float(np.sqrt(axes.squares[0] / n))
+            scores = project(rows, moments.mean, axes.directions[:rank])
+            start[:, :rank] = xp.astype(scores * scale, xp.float32)
+    return start
+
+
+def place_new(
+    found: Neighbors, twins: Array, embedding: Array, coarseness: float, device: Device
+) -> Array:
+    """Points for new rows, each of which lowers its own divergence from the fixed `embedding`.
+
+    A row starts at its nearest neighbour. One that has a twin stays exactly at the twin's point.
+    """
+    xp, (m, k), n = device.xp, found.indices.shape, embedding.shape[0]
+    weights = perplexity_weights(found.distances, min(_NEW_PERPLEXITY, 1 + k / 3), device)
+    offsets = xp.arange(0, m * k + 1, k, dtype=xp.int64, device=device.handle)
+    graph = Csr(xp.reshape(weights, (-1,)), xp.reshape(found.indices, (-1,)), offsets, (m, n))
+    fixed, middle, reach = centred(embedding, device)
+    repulsion = Repulsion(*fixed.shape, coarseness, device)
+    repulsion.prepare(fixed, reach)
+    repulsion.take(fixed)
+    points = xp.take(fixed, found.indices[:, 0], axis=0)
+    velocities, gains = xp.zeros_like(points), xp.ones_like(points)
+    for _ in range(_NEW_ITERATIONS):
+        potentials, pushes = repulsion.field(points)
+        pulls, totals = (
+            attraction(graph, points, fixed, device),
+            xp.maximum(potentials, LEAST_NORMALIZER),
+        )
+        step(points, velocities, gains, pulls, pushes, totals, _NEW_PACE, device)
+    copies = xp.take(embedding, xp.maximum(twins, 0), axis=0)
+    return xp.where(twins[:, None] >= 0, copies, points + device.put(middle))

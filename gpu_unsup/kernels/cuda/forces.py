@@ -1,0 +1,59 @@
+"""The CUDA bodies of t-SNE's forces."""
+
+from gpu_unsup._core.blocks import ceil_div
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr
+from gpu_unsup.kernels.cuda.catalog import constant
+from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
+from gpu_unsup.kernels.forces import Cells, Field, Pace, freedom_in
+
+_TEAM = constant("forces.cu", "TEAM")
+
+
+def _steps(pairs: int, d: int) -> int:
+    """For one lane of a query that has this many pairs."""
+    return (1 + pairs // _TEAM) * (16 + 2 * d) * ceil_div(d, 3)
+
+
+def follow_edges(
+    graph: Csr,
+    queries: Array,
+    points: Array,
+    pulls: Array | None,
+    costs: Array | None,
+    device: Device,
+) -> None:
+    (m, d), launch = queries.shape, Launcher(device, points.dtype)
+    arguments = *graph[:3], queries, m, points, d, pulls, costs
+    steps = _steps(graph.data.size // m, d)
+    launch.in_turns("follow_edges", threads_for(m * _TEAM), steps, *arguments)
+
+
+def add_near_field(
+    field: Field,
+    cells: Cells,
+    queries: Array | None,
+    homes: Array,
+    smooth: tuple[float, ...],
+    device: Device,
+) -> None:
+    (d, n), m, launch = cells.columns.shape, homes.shape[0], Launcher(device, cells.columns.dtype)
+    points = device.adopt(cells.columns), *cells[1:], cells.runs.shape[0], n, d
+    arguments = *points, queries, homes, m, *smooth, *field
+    launch.in_turns("add_near_field", threads_for(m * _TEAM), _steps(n, d), *arguments)
+
+
+def step(
+    points: Array,
+    velocities: Array,
+    gains: Array,
+    pulls: Array,
+    pushes: Array,
+    normalizers: Array,
+    pace: Pace,
+    device: Device,
+) -> None:
+    size, factor = points.size, 2 + 2 / freedom_in(points.shape[1])
+    arrays = points, velocities, gains, pulls, pushes, normalizers
+    numbers = size, size // normalizers.size, factor, *pace
+    Launcher(device, points.dtype)("step_downhill", threads_for(size), *arrays, *numbers)

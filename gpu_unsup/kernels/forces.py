@@ -1,0 +1,94 @@
+"""t-SNE's sums over pairs of points, and its step.
+
+Points are float32 of shape (n, d). With `freedom = max(d - 1, 1)`, two of them at squared distance
+s have the *closeness* `w = 1 / (1 + s / freedom)` and the *similarity* `w ** ((freedom + 1) / 2)`.
+Sums are float32.
+"""
+
+from typing import NamedTuple
+
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr
+from gpu_unsup.kernels.bodies import bodies_for
+
+
+class Field(NamedTuple):
+    """For each query, sums over the points."""
+
+    potentials: Array  # (m,): of the similarity
+    pushes: Array  # (m, d): of similarity * closeness * (query - point)
+
+
+class Cells(NamedTuple):
+    """Points sorted into numbered cells. Each cell is near a few runs of consecutive ones."""
+
+    columns: Array  # (d, n): the points, in order of cell
+    rows: Array  # int64 (n,): the number that each had before
+    starts: Array  # int64 (n_cells + 1,): where each cell begins
+    runs: Array  # int64 (n_runs, 2): from a cell to a run's first, and to the one past its last
+
+
+class Pace(NamedTuple):
+    exaggeration: float
+    momentum: float
+    learning_rate: float
+
+
+def freedom_in(d: int) -> int:
+    return max(d - 1, 1)
+
+
+def attraction(graph: Csr, queries: Array, points: Array, device: Device) -> Array:
+    """For each query, the sum of `weight * closeness * (query - point)` over its line of `graph`.
+
+    The weights are float32, and a line's columns may come in any order.
+    """
+    pulls = device.empty(queries.shape, queries.dtype)
+    bodies_for(device, "forces").follow_edges(graph, queries, points, pulls, None, device)
+    return pulls
+
+
+def mismatch(graph: Csr, points: Array, device: Device) -> Array:
+    """For each point, the sum of `weight * log(weight / similarity)` over its line of `graph`."""
+    costs = device.empty(points.shape[0], points.dtype)
+    bodies_for(device, "forces").follow_edges(graph, points, points, None, costs, device)
+    return costs
+
+
+def add_near_field(
+    field: Field,
+    cells: Cells,
+    queries: Array | None,
+    homes: Array,
+    smooth: tuple[float, ...],
+    device: Device,
+) -> None:
+    """Add to `field` the terms of the points in the runs near each query's cell.
+
+    `queries` of None are the points themselves, each of which then leaves itself out. `homes` is
+    each query's cell as int64, in the order of `field`. `smooth` is (c, a0, a1, a2, a3): pairs
+    count only if s < c, and `sum(a[j] * (c - s) ** j)` is taken off their similarity, with its
+    share of the push. With c = 0, all pairs count in full.
+    """
+    bodies_for(device, "forces").add_near_field(field, cells, queries, homes, smooth, device)
+
+
+def step(
+    points: Array,
+    velocities: Array,
+    gains: Array,
+    pulls: Array,
+    pushes: Array,
+    normalizers: Array,
+    pace: Pace,
+    device: Device,
+) -> None:
+    """Move `points` down the gradient, with momentum and a gain for each coordinate.
+
+    The gradient is `(2 + 2 / freedom) * (exaggeration * pulls - pushes / normalizers)`, where there
+    is one normalizer or one for each point. A gain grows by 0.2 if the velocity was downhill, and
+    otherwise shrinks by a fifth, to at least 0.01. The first four arrays are written to: `pulls`
+    becomes the gradient times the gains.
+    """
+    body = bodies_for(device, "forces").step
+    body(points, velocities, gains, pulls, pushes, normalizers, pace, device)

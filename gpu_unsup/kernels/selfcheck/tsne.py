@@ -1,0 +1,34 @@
+"""t-SNE's forces, its mesh and its step, which all work in float32."""
+
+import numpy as np
+
+from gpu_unsup._core.matrix import Csr
+from gpu_unsup.kernels import forces
+from gpu_unsup.kernels.mesh import Mesh, Reading, convolved, sample, spread
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.selfcheck import Results
+
+WIDTHS = {"float32": (2,), "float64": (2,), "csr float32": (2,), "csr float64": (2,)}
+BUILDS_ON = ("affinities", "columns")
+
+
+def results(rows: Rows, X: np.ndarray) -> Results:
+    device, xp, n = rows.device, rows.device.xp, 37
+    points, mesh = device.put(4 * X[:n] - 6), Mesh((12, 14), 0.5)
+    spectrum = device.put(np.linspace(1, 0, 24 * 15, dtype=np.float32).reshape(24, 15))
+    nodes = convolved(spread(points, mesh, device), spectrum, (24, 28), device)
+    field = sample(nodes, mesh, points, Reading(1.0, -0.5, 0.3), device)
+    layout = np.arange(n), np.array([0, n]), np.array([[0, 1]])
+    cells, homes = forces.Cells(points.T, *map(device.put, layout)), device.full(n, 0, xp.int64)
+    forces.add_near_field(field, cells, None, homes, (4.0, 0.2, 0.04, 0.008, 0.0016), device)
+    yield "potentials", field.potentials
+    yield "pushes", field.pushes
+
+    edges = X[: 9 * n, 0].copy(), np.arange(9 * n, dtype=np.int32) % n, 9 * np.arange(n + 1)
+    weights, columns, offsets = map(device.put, edges)
+    graph = Csr(weights, columns, offsets, (n, n))
+    yield "mismatches", forces.mismatch(graph, points, device)
+    pulls, pace = forces.attraction(graph, points, points, device), forces.Pace(2.0, 0.5, 0.1)
+    state = points, xp.ones_like(points), xp.ones_like(points)
+    forces.step(*state, pulls, field.pushes, field.potentials, pace, device)
+    yield "points after a step", points

@@ -1,0 +1,37 @@
+"""Faults in the bandwidth search and in t-SNE's forces."""
+
+from functools import partial
+
+from tests.kernels import test_affinities, test_forces
+
+BARRIERS = {}
+MASKED_BARRIERS = []
+FAULTS = {
+    "an entropy without its first moment": (
+        "log(mass) - moment / mass",
+        "log(mass)",
+        test_affinities.check_perplexity,
+    ),
+    "a bandwidth below its floor": (", floors[i])", ", 0.0)", test_affinities.check_memberships),
+    "a wide point's later axes left out of its distance": (
+        "if (d <= 3) return square;",
+        "if (d > 0) return square;",
+        partial(test_forces.check_attraction, d=7),
+    ),
+    "a point that repels itself": (
+        "at == itself || ",
+        "",
+        partial(test_forces.check_repulsion, points=test_forces.cloud(20, 2)),
+    ),
+    "pairs past the cutoff counted twice": (
+        "(cutoff > 0 && v <= 0)",
+        "false",
+        partial(test_forces.check_mesh, scale=12, spacing=1.5, cutoff=5.5),
+    ),
+    "a share that replaces the others at its node": (
+        "atomicAdd(nodes + node, ",
+        "atomicMax(nodes + node, ",
+        test_forces.check_mesh,
+    ),
+    "a gain without a floor": ("0.8f, 0.01f)", "0.8f, 0.0f)", test_forces.check_step),
+}
