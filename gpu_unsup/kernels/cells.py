@@ -5,7 +5,9 @@ from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.index import Index
 
 
-def nearest_in_cells(index: Index, probes: Array, n_cells: int, k: int) -> tuple[Array, Array]:
+def nearest_in_cells(
+    index: Index, probes: Array, n_cells: int, k: int, *, rough: bool = False
+) -> tuple[Array, Array]:
     """For each of the index's rows, the k closest other rows in the cells that it probes.
 
     Parameters
@@ -15,6 +17,8 @@ def nearest_in_cells(index: Index, probes: Array, n_cells: int, k: int) -> tuple
         Cells may be of any size, and empty.
     k : int
         At most `MOST_NEIGHBORS`, and below n.
+    rough : bool
+        Whether distances, and so the order, may carry the error of a float32 screen.
 
     Returns
     -------
@@ -24,4 +28,5 @@ def nearest_in_cells(index: Index, probes: Array, n_cells: int, k: int) -> tuple
     neighbors : int64 array of shape (n, k)
         Among rows that float32 cannot tell from the k-th, any may be chosen, but repeatably.
     """
-    return bodies_for(index.space.rows.device, "cells").nearest_in_cells(index, probes, n_cells, k)
+    body = bodies_for(index.space.rows.device, "cells").nearest_in_cells
+    return body(index, probes, n_cells, k, rough)

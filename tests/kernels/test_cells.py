@@ -10,7 +10,7 @@ from tests.kernels.index_checks import Recipe
 N_CELLS = 9
 
 
-def check_cells(device, recipe, k):
+def check_cells(device, recipe, k, rough=False):
     search, _ = recipe.searches(device)
     rng = np.random.default_rng(0)
     # Cells of very unequal sizes, and the last one empty.
@@ -21,11 +21,12 @@ def check_cells(device, recipe, k):
     table = np.where(is_probed, search.reduced, np.inf)
     expected = np.sort(table, axis=1)[:, :k]
 
-    distances, rows = nearest_in_cells(search.index, device.put(probes), N_CELLS, k)
+    distances, rows = nearest_in_cells(search.index, device.put(probes), N_CELLS, k, rough=rough)
     distances, rows, is_found = device.read(distances), device.read(rows), np.isfinite(expected)
     assert_array_equal(np.isfinite(distances), is_found)
     reduced = table[np.nonzero(is_found)[0], rows[is_found]]
-    search.assert_reported(device.put(distances[is_found]), reduced)
+    if not rough:
+        search.assert_reported(device.put(distances[is_found]), reduced)
     assert_allclose(reduced, expected[is_found], rtol=1e-4)
     assert all(
         len(set(line[kept])) == kept.sum() for line, kept in zip(rows, is_found, strict=True)
@@ -44,3 +45,7 @@ def check_cells(device, recipe, k):
 )
 def test_the_closest_rows_of_the_probed_cells_are_found(backend, recipe, k):
     check_cells(backend.device, recipe, k)
+
+
+def test_a_rough_search_finds_rows_as_close(backend):
+    check_cells(backend.device, Recipe("blobs", 200, 50, "float32"), 100, rough=True)

@@ -62,7 +62,7 @@ def test_every_backend_gives_other_rows_at_their_true_distances(backend):
 
 @pytest.mark.usefixtures("_always_repays")
 def test_wide_rows_may_be_shortlisted_in_their_outline(backend, monkeypatch):
-    monkeypatch.setattr(approximate, "_PARTITION_AXES", 9)
+    monkeypatch.setattr(approximate, "_OUTLINE_AXES", 9)
     monkeypatch.setattr(approximate, "_WORK_PER_NEIGHBOR", 0)
     monkeypatch.setattr(approximate, "_WORK_PER_LISTED", 0)
     monkeypatch.setattr(approximate, "closest_listed", spy := Mock(wraps=closest_listed))

@@ -6,6 +6,7 @@ rows may be searched in an *outline*, their leading axes, and only a short list 
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ from gpu_unsup.kernels.take import rows_as_centers, take_rows
 from gpu_unsup.kernels.unit import unit_rows
 
 _SAMPLE_ROWS = 400
-_PARTITION_AXES = 128  # Wider rows are partitioned along their leading axes.
+_OUTLINE_AXES = 128  # For rows over twice as wide
+_CELL_AXES = 48  # Of an outline's, those that the cells are cut along
 _TRAINING_ROWS_PER_CELL = 40
 _ITERATIONS = 6
 _MOST_PROBES = 256
@@ -57,18 +59,17 @@ def approximate_neighbors(
     exact_work = index.share_searched(k) * n * d + _WORK_PER_NEIGHBOR * k
 
     def repays(work: float) -> bool:
-        preparing = (3 * n_cells + d) * min(d, _PARTITION_AXES) + _SAMPLE_ROWS * exact_work / n
+        preparing = (3 * n_cells + d) * min(d, _OUTLINE_AXES) + _SAMPLE_ROWS * exact_work / n
         return _LEAST_SAVING * (work + preparing) < exact_work
 
     direct = _Route(index, index, k, k)
     if k < MOST_NEIGHBORS and repays(direct.work(_FEWEST_PROBES * n / n_cells)):
         outline = _outline(space)
-        partition, sample = (
-            _Partition(outline, n_cells, random_state),
-            _Sample(index, k, random_state),
-        )
+        is_wide = outline.shape[1] < d
+        partition = _Partition(_narrowed(outline) if is_wide else outline, n_cells, random_state)
+        sample = _Sample(index, k, random_state)
         routes = [(direct, np.ones(sample.neighbors.shape, bool))]
-        if outline.shape[1] < d and space.metric != "manhattan":
+        if is_wide and space.metric != "manhattan":
             routes += _through_outline(direct, outline, sample, _SHORTLIST_LOSS * (1 - recall))
         plans = []
         for route, is_in_sight in routes:
@@ -98,9 +99,11 @@ class _Route(NamedTuple):
         return work + is_ranked * _WORK_PER_LISTED * self.length * self.whole.space.rows.shape[1]
 
     def search(self, probes: Array, n_cells: int) -> tuple[Array, Array]:
-        distances, indices = nearest_in_cells(self.searched, probes, n_cells, self.length)
         if self.searched is self.whole:
-            return distances, indices
+            return nearest_in_cells(self.whole, probes, n_cells, self.k)
+        distances, indices = nearest_in_cells(
+            self.searched, probes, n_cells, self.length, rough=True
+        )
         xp = self.whole.space.rows.device.xp
         indices[xp.isinf(distances)] = -1
         by_cell = xp.astype(xp.argsort(probes[:, 0], stable=True), xp.int64, copy=False)
@@ -179,12 +182,12 @@ def _through_outline(
 def _outline(space: Space) -> Rows:
     """The points, or if they are wide, their coordinates on the leading axes."""
     (n, d), device, xp = space.rows.shape, space.rows.device, space.rows.device.xp
-    if d <= 2 * _PARTITION_AXES:
+    if d <= 2 * _OUTLINE_AXES:
         return space.rows if space.scales is None else unit_rows(space.rows, space.rows.dtype)[0]
     with single_threaded_blas():
-        origin, directions = leading_axes(space, _PARTITION_AXES)
+        origin, directions = leading_axes(space, _OUTLINE_AXES)
     dtype = space.rows.dtype
-    values, directions = device.empty((n, _PARTITION_AXES), dtype), xp.astype(directions, dtype)
+    values, directions = device.empty((n, _OUTLINE_AXES), dtype), xp.astype(directions, dtype)
     if is_plain := space.scales is None:
         origin = xp.astype(origin, dtype)  # Exact, as it is made of the rows' own values.
 
@@ -194,6 +197,11 @@ def _outline(space: Space) -> Rows:
 
     each_block(device, project, blocks_for(device, n, 8 * d, least_rows=128))
     return within_range(Rows(values, device, largest_magnitude(values, device)))
+
+
+def _narrowed(outline: Rows) -> Rows:
+    kept = outline.values[:, : min(_CELL_AXES, outline.shape[1])]
+    return replace(outline, values=outline.device.adopt(kept))
 
 
 def _exact(index: Index, rows: Array, k: int) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.index import Index
 from gpu_unsup.kernels.cpu.metric import report_in_place
@@ -92,13 +92,15 @@ def _visit(
 
 
 def nearest_in_cells(
-    index: Index, probes: np.ndarray, n_cells: int, k: int
+    index: Index, probes: np.ndarray, n_cells: int, k: int, rough: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     (n, d), dtype = index.space.rows.shape, index.points.values.dtype
     homes = probes[index.points.rows, 0]
     points = index.points.taken(np.argsort(homes, kind="stable"))
     offsets = np.cumulative_sum(np.bincount(homes, minlength=n_cells), include_initial=True)
     search = index.search_for(points, np.inf)._replace(points=points)
+    if rough:  # Long lists leave limits too loose for sketches to rule a tile out.
+        search = search._replace(filters=False)
     results = np.empty((n, k)), np.empty((n, k), np.int64)
     closest = index.closest(results, np.empty(n, bool), skip_own=True)
     n_slots = min(_MOST_QUERIES, 1 << (n // (2 * thread_count())).bit_length())
@@ -106,9 +108,10 @@ def nearest_in_cells(
     def equip() -> tuple[Search, Closest, Scratch, np.ndarray]:
         limits, terms, sketch_terms = (new_vectors(1, dtype) for _ in range(3))
         by_lane = points._replace(terms=terms, sketch_terms=sketch_terms)
+        lists = closest(n_slots)
         return (
             search._replace(queries=by_lane, limits=limits),
-            closest(n_slots),
+            lists._replace(size=k) if rough else lists,
             new_scratch(points, 1),
             np.empty(lanes_for(dtype), np.int32),
         )
@@ -123,10 +126,16 @@ def nearest_in_cells(
             visits = np.stack([(keys[first:last] >> 32) % n_cells, keys[first:last]]).astype(
                 np.int32
             )
-            done = stop if last == len(keys) else start
+            done = stop if last == len(keys) and not rough else start
             _visit(search, *equipment(), offsets, visits, start, done)
+        if rough:  # The lists are handed over unsettled.
+            lists, slots = equipment()[1], np.arange(start, stop) % n_slots
+            for result, found in zip(results, lists[:2], strict=True):
+                result[points.rows[start:stop]] = found[slots, :k]
+            lists.values[:], lists.rows[:], lists.lengths[:] = np.inf, NO_ROW, 0
 
-    for_each(run, row_blocks(n, n_slots))
+    n_tasks = 1 if n <= n_slots else round_up(ceil_div(n, n_slots), thread_count())
+    for_each(run, row_blocks(n, ceil_div(n, n_tasks)))
     distances, neighbors = report_in_place(results[0], index.space.code), results[1]
     if (neighbors[:, -1] == NO_ROW).any():  # On the sphere, reporting has capped the infinities.
         distances[neighbors == NO_ROW] = np.inf

@@ -9,7 +9,9 @@ from gpu_unsup.kernels.cuda.traversal import traverse
 _MOST_GATHERED_BYTES = 2**29
 
 
-def nearest_in_cells(index: Index, probes: Array, n_cells: int, k: int) -> tuple[Array, Array]:
+def nearest_in_cells(
+    index: Index, probes: Array, n_cells: int, k: int, rough: bool
+) -> tuple[Array, Array]:
     """A pass takes every row to one of its cells, so a row's heap has one writer at a time."""
     (n, n_passes), device, xp = probes.shape, index.tree.device, index.tree.device.xp
 
