@@ -39,7 +39,7 @@ def lost_share(job: Job, embedding: Any) -> float:
 
 
 # A seed would slow umap-learn down.
-_QUICKEST = {"compatibility_layout": False, "nearest_neighbor_backend": "rinnd"}
+_QUICKEST: dict[str, Any] = {"compatibility_layout": False, "nearest_neighbor_backend": "rinnd"}
 _ON_CPU = [
     Contestant(OURS, "gpu_unsup", _ours),
     Contestant("umap-learn", "rinnd", partial(_embed, "umap", **_QUICKEST)),

@@ -38,7 +38,7 @@ _GUIDE_ROWS = 1000
 _TRANSFORM_EPOCHS = 30
 
 
-def _between(least: float, most: float, kind: type = numbers.Real) -> allow.Allowed:
+def _between(least: float, most: float, kind: Any = numbers.Real) -> allow.Allowed:
     noun = "an integer" if kind is numbers.Integral else "a number"
     description = f"{noun} from {least:g} to {most:g}"
     return allow.Allowed(description, lambda v: isinstance(v, kind) and least <= v <= most)

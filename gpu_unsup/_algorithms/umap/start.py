@@ -18,7 +18,8 @@ from gpu_unsup.kernels.take import take_rows
 _MOST_SOLVED = 32  # Connected components. Smaller ones keep the shape that the guide gives them.
 _LARGEST_DENSE = 200
 _TOLERANCE = 1e-3
-_FEWEST_PASSES, _BUDGET = 30, 2e9
+_PASSES_OF_ONE_COLUMN = 52  # Wider blocks learn more in a pass, and pay more for it.
+_BUDGET = 2e9  # In multiply-adds. It buys small graphs more passes.
 _RADIUS = 7.0  # Root mean square, near a finished layout's: the whole is slow to grow or shrink.
 _JITTER = 1e-4
 
@@ -93,7 +94,7 @@ def _eigenmap(graph: csr_array, guide: np.ndarray, device: Device) -> np.ndarray
         *(n, width, 30.0 * graph.nnz, device, device.xp.float32, _TOLERANCE),
     )
     # A long, thin graph would take thousands of passes. Cut short, they leave a smoothed guide.
-    passes = max(_FEWEST_PASSES, problem.passes_within(_BUDGET, width))
+    passes = max(round(_PASSES_OF_ONE_COLUMN / width**0.5), problem.passes_within(_BUDGET, width))
     noise = np.random.default_rng(0).normal(0, 0.1, guide.shape)
     first = np.column_stack([np.ones(n), guide / (guide.std() or 1.0) + noise]) * roots[:, None]
     start = device.put(first.astype(np.float32))

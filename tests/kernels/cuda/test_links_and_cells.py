@@ -111,7 +111,7 @@ def test_cells_fill_their_tiles_within_the_budget(emulated, work):
     index, probes = Index(space_on(device, X)), device.put(probes)
     with config_context(working_memory=X.nbytes / 3 / 2**20):
         launches, reads, peak = measure(
-            device, lambda: cells.nearest_in_cells(index, probes, n_cells, k)
+            device, lambda: cells.nearest_in_cells(index, probes, n_cells, k, False)
         )
     assert 0.7 < pairs / (sum(done.tiles for done in work) * LEAF**2) <= 1
     assert launches["search_cells"] == reads == 3 * p
