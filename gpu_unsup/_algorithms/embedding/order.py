@@ -18,6 +18,8 @@ def local_order(indices: Array, device: Device) -> tuple[Array, Array]:
     n, k = indices.shape
     links = device.read(indices[:, : min(k, _LINKS)])
     sources, targets = np.tile(np.arange(n), links.shape[1]), links.T.ravel()
+    # Both ways, or a group that only has links to it would wait its turn, one to a round.
+    sources, targets = np.concat([sources, targets]), np.concat([targets, sources])
     levels, n_groups = [np.arange(n)], n
     while len(sources):
         first_link = np.full(n_groups, len(sources) - 1)
