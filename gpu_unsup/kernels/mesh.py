@@ -34,7 +34,7 @@ def spread(points: Array, mesh: Mesh, device: Device) -> Array:
 
 
 def convolved(nodes: Array, spectrum: Array, period: tuple[int, ...], device: Device) -> Array:
-    """`irfftn(rfftn(nodes, period) * spectrum)`, cut to the shape of `nodes`; `spectrum` is real."""
+    """`irfftn(rfftn(nodes, period) * spectrum)` for a real spectrum, cut to `nodes.shape`."""
     return bodies_for(device, "mesh").convolved(nodes, spectrum, period, device)
 
 

@@ -8,15 +8,14 @@ from sklearn.utils import Tags, check_random_state
 
 from gpu_unsup._algorithms.distances.host import fitted_metric
 from gpu_unsup._algorithms.embedding.neighbors import neighbors_of_new
-from gpu_unsup._algorithms.neighbors.fitted import FittedRows, empty_graph
+from gpu_unsup._algorithms.neighbors.fitted import fitted_copy
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.tsne import embed
-from gpu_unsup._algorithms.tsne.descent import EARLY_ITERATIONS, Schedule, descend
+from gpu_unsup._algorithms.tsne.descent import EARLY_ITERATIONS, Schedule, descend, divergence_of
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in, take_in_small
-from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup._core.progress import progress
 from gpu_unsup.kernels.placing import measured, placed, placed_unchecked, within_range
@@ -152,7 +151,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 rows = measured(rows) if metric.is_precomputed else within_range(measured(rows))
                 metric = fitted_metric(metric, rows)
                 self._fit(table, rows, metric)
-            self._keep(table, metric)
+            self._fitted_rows = fitted_copy(table, metric)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -162,7 +161,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Any:
         """Place new rows in the fitted picture, each by itself, as float32.
 
-        A row that equals a fitted row gets the point of the first such row. With
+        A row that equals a fitted row gets its point. With
         ``metric="precomputed"``, `X` holds distances to the fitted rows.
         """
         table = self._take_in_new(X)
@@ -199,12 +198,14 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         random_state = check_random_state(self.random_state)
         start = self._start(rows, metric, random_state)
         k = n - 1 if is_exact else min(n - 1, int(3 * self.perplexity + 1))
-        graph, order, places = embed.affinities(rows, metric, self.perplexity, k, random_state)
+        graph, order, places, copies = embed.affinities(
+            rows, metric, self.perplexity, k, random_state
+        )
         start = device.xp.take(start, order, axis=0)
         with progress("t-SNE", self.max_iter, shown=bool(self.verbose)) as advance:
-            points, self.kl_divergence_, self.n_iter_ = descend(
-                graph, start, schedule, device, advance
-            )
+            points, self.n_iter_ = descend(graph, start, schedule, device, advance)
+        points = device.xp.take(points, copies, axis=0)
+        self.kl_divergence_ = divergence_of(graph, points, self._coarseness, device)
         self.embedding_ = table.recipient.deliver(device.xp.take(points, places, axis=0), device)
         self._n_features_out, self._n_new_neighbors = points.shape[1], min(k, embed.NEW_NEIGHBORS)
         self.device_ = device.name
@@ -227,16 +228,6 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 'init="random", or give an array.'
             )
         return embed.principal_start(rows, shape[1], random_state)
-
-    def _keep(self, table: Table, metric: Metric) -> None:
-        """Keep what `transform` searches: a copy of the rows, or of distances only their count."""
-        device = table.device
-        with device.active():
-            if metric.is_precomputed:
-                values = empty_graph(table.shape[0], device)
-            else:
-                values = map_arrays(lambda a: device.xp.asarray(a, copy=True), table.values)
-        self._fitted_rows = FittedRows(table._replace(values=values), metric)
 
     def __sklearn_tags__(self) -> Tags:
         tags = tagged_for(self.metric, super().__sklearn_tags__())

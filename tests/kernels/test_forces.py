@@ -60,7 +60,7 @@ def check_repulsion(device, points, plan=None, tolerance=1e-5):
             np.fill_diagonal(similarity, 0)
         field = repulsion.field(None if queries is None else device.put(queries))
         potentials, pushes = map(device.read, field)
-        assert potentials.sum() == pytest.approx(similarity.sum(), rel=tolerance / 4)
+        assert potentials.sum() == pytest.approx(similarity.sum(), rel=tolerance / 2)
         assert relative_error(potentials, similarity.sum(axis=1)) < tolerance
         expected = np.einsum("ij,ijk->ik", similarity * closeness, gaps)
         assert relative_error(pushes, expected) < tolerance

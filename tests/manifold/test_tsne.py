@@ -64,7 +64,7 @@ def through_a_mesh(monkeypatch):
 def test_affinities_are_the_definitions(backend):
     device, X = backend.device, groups()[0]
     rows, seed = Rows(device.put(X), device, 20.0), np.random.RandomState(0)
-    graph, _, places = affinities(rows, Metric("euclidean", {}), 5, 16, seed)
+    graph, _, places, _ = affinities(rows, Metric("euclidean", {}), 5, 16, seed)
     P, places = csr_array(tuple(map(device.read, graph[:3]))).toarray(), device.read(places)
     assert_allclose(P[np.ix_(places, places)], joint_affinities(X, 5, 16), atol=3e-8)
 
@@ -131,12 +131,12 @@ def test_a_fit_on_each_device_keeps_groups_and_pickles(backend):
 @pytest.mark.usefixtures("through_a_mesh")
 def test_on_a_gpu_an_iteration_is_few_launches_and_seldom_waits(emulated):
     device, rows = emulated.device, Rows(groups(15)[0], CPU, 20.0)
-    graph, _, _ = affinities(rows, Metric("euclidean", {}), 3, 10, np.random.RandomState(0))
+    graph, *_ = affinities(rows, Metric("euclidean", {}), 3, 10, np.random.RandomState(0))
     graph = graph._replace(**{name: device.put(getattr(graph, name)) for name in graph._fields[:3]})
     start, schedule = device.put(rows.values[:, 3:].astype("f")), Schedule(1.0, 0.1, 250, 9, 0, 1.0)
     descend(graph, start, schedule, device, lambda: None)
-    assert device.meter.launches["spread_points"] == 251
-    assert device.meter.launches.total() <= 5 * 251
+    assert device.meter.launches["spread_points"] == 250
+    assert device.meter.launches.total() <= 5 * 250
     assert device.meter.host_reads < 40
 
 
@@ -152,8 +152,8 @@ def test_new_rows_join_their_groups_whatever_their_batch(mesh, request):
     placed = model.transform(batch)
     assert_array_equal(labels[cdist(placed[:30], before).argmin(axis=1)], new_labels)
     assert cdist(placed[:30], before).min() > 0
-    assert_array_equal(placed[30:], before[[0, 1, 2, 3, 4, 5, 6, 4, 8]])
-    assert_array_equal(model.transform(fitted)[:9], placed[30:])
+    assert_array_equal(placed[30:], before[:9])
+    assert_array_equal(model.transform(fitted), before)
     assert_array_equal(np.vstack([model.transform(row[None]) for row in batch[::7]]), placed[::7])
     assert_array_equal(model.embedding_, before)
 

@@ -27,16 +27,13 @@ class Schedule(NamedTuple):
     coarseness: float
 
 
-class Descended(NamedTuple):
-    points: Array
-    divergence: float
-    last_iteration: int
-
-
 def descend(
     graph: Csr, start: Array, schedule: Schedule, device: Device, advance: Advance
-) -> Descended:
-    """Embed symmetric affinities that sum to 1: first exaggerated, to form groups, then as given."""
+) -> tuple[Array, int]:
+    """Embed symmetric affinities that sum to 1: exaggerated to form groups, then as given.
+
+    Returns the points, and the number of the last iteration.
+    """
     state, last = _State(graph, start, schedule.coarseness, device), -1
     early = Pace(schedule.early_exaggeration, 0.5, schedule.learning_rate)
     for pace, stop in (early, EARLY_ITERATIONS), (Pace(1.0, 0.8, early[2]), schedule.max_iter):
@@ -55,8 +52,14 @@ def descend(
                 least, best = divergence, last
             elif last - best > schedule.n_iter_without_progress:
                 break
+    return state.points + device.put(state.origin), last
+
+
+def divergence_of(graph: Csr, points: Array, coarseness: float, device: Device) -> float:
+    """Kullback and Leibler's, on a finer mesh than the descent needs."""
+    state = _State(graph, points, min(coarseness, 1.0) / 2, device)
     state.refresh()
-    return Descended(state.points + device.put(state.origin), state.divergence(), last)
+    return state.divergence()
 
 
 class _State:

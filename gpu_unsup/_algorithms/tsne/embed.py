@@ -1,8 +1,10 @@
 """The stages around the descent: affinities, the start, and placing new rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from gpu_unsup._algorithms.embedding.neighbors import Neighbors, neighbors_among
+from gpu_unsup._algorithms.embedding.neighbors import Neighbors, first_copies, neighbors_among
 from gpu_unsup._algorithms.embedding.order import local_order
 from gpu_unsup._algorithms.embedding.weights import perplexity_weights
 from gpu_unsup._algorithms.neighbors.search import search_among
@@ -26,21 +28,27 @@ _NEW_PACE = Pace(exaggeration=1.0, momentum=0.5, learning_rate=0.1)
 _NEW_ITERATIONS = 60
 
 
+class Affinities(NamedTuple):
+    graph: Csr  # Sums to 1. Its lines and columns are places, in which neighbours are close.
+    order: Array  # The row at each place
+    places: Array  # The place of each row
+    copies: Array  # For each place, that of the first row which equals its own
+
+
 def affinities(
     rows: Rows, metric: Metric, perplexity: float, k: int, random_state: np.random.RandomState
-) -> tuple[Csr, Array, Array]:
-    """The joint affinities of each row's k neighbours, which sum to 1.
-
-    The rows are reordered, so it also returns the row at each place and the place of each row.
-    """
+) -> Affinities:
+    """The joint affinities of each row's k neighbours."""
     device, xp, n = rows.device, rows.device.xp, rows.shape[0]
     distances, indices = neighbors_among(search_among(rows, metric), k, random_state)
     weights = perplexity_weights(distances, perplexity, device)
+    copies = first_copies(Neighbors(distances, indices), rows, metric)
     del distances  # These arrays are the largest of a fit.
     order, places = local_order(indices, device)
     weights, indices = xp.take(weights, order, axis=0), xp.take(indices, order, axis=0)
     indices = xp.reshape(xp.take(places, xp.reshape(indices, (-1,))), (n, k))
-    return symmetric_graph(weights, indices, device, of_sum=0.5 / n), order, places
+    graph = symmetric_graph(weights, indices, device, of_sum=0.5 / n)
+    return Affinities(graph, order, places, xp.take(places, xp.take(copies, order)))
 
 
 def random_start(n: int, d: int, random_state: np.random.RandomState) -> np.ndarray:

@@ -18,7 +18,7 @@ from scipy.special import binom
 from gpu_unsup.kernels.forces import freedom_in
 from gpu_unsup.kernels.mesh import Mesh
 
-_FINE_SPACING = 0.5  # At a coarseness of 1
+_FINE_SPACING = 0.47  # At a coarseness of 1
 _SPACINGS_PER_CUTOFF = 2.0
 _FEWEST_SPACINGS = 12  # Across the points, however close together they are
 _SMALLEST_EXTENT = 1e-10
@@ -92,6 +92,11 @@ def on_mesh(squares: np.ndarray, cutoff: float, d: int) -> np.ndarray:
     return values
 
 
+def _blur(waves: np.ndarray) -> np.ndarray:
+    """What is left of a wave, in cycles per node, after spreading and sampling at the nodes."""
+    return ((2 + np.cos(2 * math.pi * waves)) / 3) ** 2
+
+
 def ripple_of(plan: Plan) -> float:
     """The `Reading.ripple` that cancels most of a point's push on itself, which would pin it.
 
@@ -99,8 +104,8 @@ def ripple_of(plan: Plan) -> float:
     """
     waves = fft.rfftfreq(64)
     line = on_mesh((64 * waves * plan.mesh.spacing) ** 2, plan.cutoff, len(plan.period))
-    aliases = (waves / (1 - waves)) ** 4 + (waves / (1 + waves)) ** 4
-    return float(2 * math.pi**4 / 3 * fft.idct(fft.dct(line, 1) * aliases, 1)[0])
+    aliases = np.sinc(waves) ** 4 * (np.sinc(waves - 1) ** 4 + np.sinc(waves + 1) ** 4)
+    return float(2 * math.pi**4 / 3 * fft.idct(fft.dct(line, 1) * aliases / _blur(waves), 1)[0])
 
 
 def spectrum_of(plan: Plan) -> tuple[np.ndarray, float]:
@@ -113,7 +118,6 @@ def spectrum_of(plan: Plan) -> tuple[np.ndarray, float]:
     values = on_mesh(squares, plan.cutoff, len(halves))
     farthest = values.min()
     spectrum = fft.dctn(values - farthest, type=1)  # The similarity is even on every axis.
-    # Spreading and sampling each blur by the spline, whose transform is sinc ** 4.
-    spectrum /= reduce(np.multiply.outer, [np.sinc(half / half[-1] / 2) ** 8 for half in halves])
+    spectrum /= reduce(np.multiply.outer, [_blur(half / half[-1] / 2) for half in halves])
     mirrored = [np.r_[half, half[-2:0:-1]] for half in halves[:-1]]
     return spectrum.astype(np.float32)[np.ix_(*mirrored)], float(1 + farthest)

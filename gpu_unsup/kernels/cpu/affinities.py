@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
@@ -22,6 +23,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 )
 
 _CYCLES_PER_VALUE = 150
+_VALUES_PER_BLOCK = 2**19
 
 
 @kernel
@@ -88,14 +90,20 @@ def decaying_weights(
 def symmetric_graph(
     weights: np.ndarray, indices: np.ndarray, of_sum: float, of_product: float, device: Device
 ) -> Csr:
+    """SciPy's sums, a block of lines at a time. Room that is never written to takes no memory."""
     n, k = indices.shape
     lines = csr_matrix((weights.ravel(), indices.ravel(), np.arange(0, n * k + 1, k)), (n, n))
-    mirrored = lines.T.tocsr()
-    lines = mirrored.T.tocsr()  # Transposing sorts the columns, in linear time.
-    graph = lines + mirrored
-    graph.data *= of_sum
-    if of_product:
-        graph += of_product * lines.multiply(mirrored)
-    graph.eliminate_zeros()
-    columns = graph.indices.astype(np.int32, copy=False)
-    return Csr(graph.data, columns, graph.indptr.astype(np.int64), (n, n))
+    mirrored, offsets = lines.T.tocsr(), np.zeros(n + 1, np.int64)
+    values, columns = np.empty(2 * n * k, np.float32), np.empty(2 * n * k, np.int32)
+    for i, j in row_blocks(n, _VALUES_PER_BLOCK // k):
+        own, others = lines[i:j].sorted_indices(), mirrored[i:j]
+        block = of_sum * (own + others)
+        if of_product:
+            block += of_product * own.multiply(others)
+        block.eliminate_zeros()
+        offsets[i + 1 : j + 1] = offsets[i] + block.indptr[1:]
+        values[offsets[i] : offsets[j]], columns[offsets[i] : offsets[j]] = (
+            block.data,
+            block.indices,
+        )
+    return Csr(values[: offsets[n]], columns[: offsets[n]], offsets, (n, n))

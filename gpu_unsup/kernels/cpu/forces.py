@@ -20,7 +20,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     lane_numbers,
     lanes_of,
     load,
-    load_where,
+    prefetch,
     select,
     splat,
     sqrt,
@@ -29,6 +29,8 @@ from gpu_unsup.kernels.cpu.vectors import (
 from gpu_unsup.kernels.forces import Cells, Field, Pace, freedom_in
 
 _NOTHING = np.empty((0, 1), np.float32)
+_LANES = PANEL_BYTES // 4
+_AHEAD = 256  # Edges
 Axes = tuple[int, ...]
 
 
@@ -65,37 +67,40 @@ def _follow(
     offsets: np.ndarray,
     queries: np.ndarray,
     points: np.ndarray,
-    pulls: np.ndarray,
-    costs: np.ndarray,
+    pulls: np.ndarray | None,
+    costs: np.ndarray | None,
     start: int,
     stop: int,
 ) -> None:
     d = _width(axes, points.shape[1])
     zero, freedom = splat(0, points), max(d - 1, 1)
     for i in range(start, stop):
-        for a in range(0, 1 if costs.shape[0] else d, 3):
+        for a in range(0, d if costs is None else 1, 3):
             b, c = min(a + 1, d - 1), min(a + 2, d - 1)
             qx, qy, qz = queries[i, a], queries[i, b], queries[i, c]
             sum_x = sum_y = sum_z = zero
             end = offsets[i + 1]
-            for at in range(offsets[i], end, lanes_of(zero)):
-                if at + lanes_of(zero) <= end:
-                    rows, weight = load(columns, at, zero), load(weights, at, zero)
-                else:
-                    inside = first_lanes(end - at, zero)
-                    rows, weight = load_where(columns, at, inside), load_where(weights, at, inside)
+            for first in range(offsets[i], end, lanes_of(zero)):
+                # A whole vector is read, within the arrays; lanes outside the line weigh nothing.
+                at = min(first, weights.shape[0] - lanes_of(zero))
+                prefetch(weights, at + _AHEAD)
+                prefetch(columns, at + _AHEAD)
+                weight = select(first_lanes(end - at, zero), load(weights, at, zero), 0)
+                if at < first:
+                    weight = select(first_lanes(first - at, zero), 0, weight)
                 spread = splat(freedom, zero)
                 if len(axes) > 3:
+                    rows = load(columns, at, zero)
                     x = qx - gather(points, a, rows * d)
                     y, z = qy - gather(points, b, rows * d), qz - gather(points, c, rows * d)
                     for axis in range(d):
                         gap = queries[i, axis] - gather(points, axis, rows * d)
                         spread = fma(gap, gap, spread)
                 else:
-                    x, y, z = gather_points(points, rows, axes)
+                    x, y, z = gather_points(points, columns, at, axes)
                     x, y, z = qx - x, qy - y, qz - z
                     spread = _squares(x, y, z, spread, d)
-                if costs.shape[0]:
+                if costs is not None:
                     surprise = fma(log(spread / freedom), (freedom + 1) / 2, log(weight))
                     sum_x = fma(weight, surprise, sum_x)
                 else:
@@ -105,9 +110,9 @@ def _follow(
                         fma(pull, y, sum_y),
                         fma(pull, z, sum_z),
                     )
-            if costs.shape[0]:
-                costs[i, 0] = total(sum_x)
-            else:
+            if costs is not None:
+                costs[i] = total(sum_x)
+            if pulls is not None:
                 _add_sums(pulls, i, a, d, (sum_x, sum_y, sum_z))
 
 
@@ -119,12 +124,12 @@ def follow_edges(
     costs: np.ndarray | None,
     device: Device,
 ) -> None:
-    (m, d), inputs = queries.shape, [frozen(a) for a in (*graph[:3], queries, points)]
+    edges = [a if len(a) >= _LANES else np.pad(a, (0, _LANES)) for a in graph[:2]]
+    (m, d), inputs = queries.shape, [frozen(a) for a in (*edges, graph.indptr, queries, points)]
     if pulls is not None:
         pulls.fill(0)
-    outputs = _NOTHING if pulls is None else pulls, _NOTHING if costs is None else costs[:, None]
     spans = split_rows(m, 20 + d * len(graph.data) / m)
-    for_each(lambda i, j: _follow(_axes(d), *inputs, *outputs, i, j), spans)
+    for_each(lambda i, j: _follow(_axes(d), *inputs, pulls, costs, i, j), spans)
 
 
 @kernel
@@ -197,10 +202,11 @@ def add_near_field(
     device: Device,
 ) -> None:
     d, n = cells.columns.shape
-    padded = np.zeros((d, n + PANEL_BYTES // 4), np.float32)  # Whole vectors are loaded.
+    padded = np.zeros((d, n + _LANES), np.float32)  # Whole vectors are loaded.
     padded[:, :n] = cells.columns
     queries = frozen(_NOTHING if queries is None else queries)
-    inputs = _axes(d), cells._replace(columns=padded), queries, homes, tuple(np.float32(smooth))
+    numbers = tuple(map(np.float32, smooth))
+    inputs = _axes(d), cells._replace(columns=padded), queries, homes, numbers
     pairs = n / 20 if smooth[0] else n
     for_each(lambda i, j: _add_near(*inputs, field, i, j), split_rows(len(homes), d * pairs / 2))
 
@@ -237,5 +243,5 @@ def step(
 ) -> None:
     factor = 2 + 2 / freedom_in(points.shape[1])
     pushes = pushes / normalizers.reshape(-1, 1)
-    numbers = tuple(np.float32([factor * pace.exaggeration, factor, *pace[1:]]))
+    numbers = tuple(map(np.float32, (factor * pace.exaggeration, factor, *pace[1:])))
     _step(*(a.reshape(-1) for a in (points, velocities, gains, pulls, pushes)), numbers)

@@ -135,6 +135,6 @@ def sample(
     field: Field,
     device: Device,
 ) -> None:
-    numbers = tuple(np.float32([1 / mesh.spacing, *reading]))
+    numbers = tuple(map(np.float32, (1 / mesh.spacing, *reading)))
     inputs = mesh.shape, numbers, nodes, frozen(queries), field
     for_each(lambda i, j: _sample(*inputs, i, j), split_rows(len(queries), 3 ** (nodes.ndim + 1)))

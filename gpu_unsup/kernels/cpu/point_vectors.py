@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from gpu_unsup.kernels.cpu.emitter import I32, Emitter, VectorType, intrinsic, lowering
+from gpu_unsup.kernels.cpu.emitter import I32, Emitter, VectorType, intrinsic, lowering, vector_like
 
 _QUAD = VectorType(types.float32, 4)
 
@@ -26,33 +26,33 @@ def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
-def gather_points(_: Any, points: Any, rows: Any, axes: Any) -> Any:
-    """The first three columns of some rows, of a matrix as wide as the tuple `axes` is long.
+def gather_points(_: Any, points: Any, rows: Any, at: Any, axes: Any) -> Any:
+    """The first three columns of a vector of `rows[at:]`, in a matrix as wide as the tuple `axes`.
 
     Each row is one load. Columns that the matrix lacks are zeros.
     """
-    vector, width = rows.of(points.dtype), len(axes)
+    vector, width = vector_like(points), len(axes)
     result = types.UniTuple(vector, 3)
 
     def emit(e: Emitter) -> Any:
         b, wide, padded = e.builder, ir.IntType(64), 1 << (width - 1).bit_length()
         parts = []
-        for lane in range(rows.lanes):
-            row = b.zext(b.extract_element(e.values[1], I32(lane)), wide)
+        for lane in range(vector.lanes):
+            row = b.zext(b.load(e.address(1, b.add(e.scalar(2), wide(lane)))), wide)
             part = e.load(0, b.mul(row, wide(width)), width)
             parts.append(e.shuffle(part, part, [min(i, width - 1) for i in range(padded)]))
         while len(parts) > 1:
             both = list(range(2 * parts[0].type.count))
             parts = [e.shuffle(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
         columns = [
-            e.shuffle(parts[0], parts[0], list(range(axis, padded * rows.lanes, padded)))
+            e.shuffle(parts[0], parts[0], list(range(axis, padded * vector.lanes, padded)))
             if axis < width
             else e.context.get_value_type(vector)(None)
             for axis in range(3)
         ]
         return e.context.make_tuple(b, result, columns)
 
-    return result(points, rows, axes), lowering(emit)
+    return result(points, rows, at, axes), lowering(emit)
 
 
 @intrinsic

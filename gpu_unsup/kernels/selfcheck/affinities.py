@@ -12,9 +12,9 @@ BUILDS_ON = ("index", "kmeans")
 
 def results(rows: Rows, X: np.ndarray) -> Results:
     device, lines = rows.device, X[:37].astype(np.float64)
-    inputs = [device.put(a) for a in (lines, lines.min(axis=1), np.zeros(len(lines)))]
+    gaps, starts, floors = map(device.put, (lines, lines.min(axis=1), np.zeros(len(lines))))
     for gaussian in True, False:
-        weights, _ = decaying_weights(*inputs, 1.5, device, gaussian=gaussian)
+        weights, _ = decaying_weights(gaps, starts, floors, 1.5, device, gaussian=gaussian)
         yield f"weights, {gaussian=}", weights
     indices = (np.arange(37)[:, None] + 4 * np.arange(1, 10)) % 37
     indices = device.put(indices.astype(np.int32))
