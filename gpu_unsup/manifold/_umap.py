@@ -277,7 +277,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ordered, guide = edges[order], guide[order]
         ordered.indices = places[ordered.indices].astype(ordered.indices.dtype, copy=False)
         if isinstance(self.init, str) and self.init not in ("pca", "random"):
-            guide = start.spectral_start(ordered, guide, device)
+            points = start.spectral_start(ordered, guide, device)
+            guide = points if metric.is_precomputed else start.thickened(points, guide)
         first = start.spread_out(guide, rng) if isinstance(self.init, str) else guide
         usual = 500 if n <= _MOST_ROWS_FOR_LONG_DESCENT else 200
         plan = descent.Descent(

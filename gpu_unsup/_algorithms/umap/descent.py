@@ -19,7 +19,7 @@ from gpu_unsup._core.progress import progress
 from gpu_unsup.kernels.layout import PERIOD_MULTIPLE, PULLS_PER_ROUND, Epoch, Forces, moved
 from gpu_unsup.kernels.lists import line_of_each_entry
 
-_SLOTS_PER_EDGE = 3
+_SLOTS_PER_EDGE = 4
 _LONGEST_PERIOD = 2**13  # The crowd stays in cache.
 _WEIGHT_UNITS = 2**30
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -73,7 +73,7 @@ def partners_in(graph: Csr, phases: Array, device: Device) -> Array:
 def rounds_for(graph: csr_array) -> int:
     """In an epoch, an edge pulls each of its ends as often as its weight over the largest."""
     drawn = graph.data.sum(dtype=np.float64) / graph.data.max(initial=1e-30)
-    return max(1, round(drawn / graph.shape[0] / PULLS_PER_ROUND))
+    return max(1, math.ceil(drawn / graph.shape[0] / PULLS_PER_ROUND))
 
 
 def lay_out(

@@ -1,6 +1,7 @@
 """Where the descent starts. Coordinates are float64 on the host; only the products are not."""
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
@@ -18,9 +19,10 @@ from gpu_unsup.kernels.take import take_rows
 _MOST_SOLVED = 32  # Connected components. Smaller ones keep the shape that the guide gives them.
 _LARGEST_DENSE = 200
 _TOLERANCE = 1e-3
-_PASSES_OF_ONE_COLUMN = 52  # Wider blocks learn more in a pass, and pay more for it.
+_PASSES_OF_ONE_COLUMN = 35  # Wider blocks learn more in a pass, and pay more for it.
 _BUDGET = 2e9  # In multiply-adds. It buys small graphs more passes.
-_RADIUS = 7.0  # Root mean square, near a finished layout's: the whole is slow to grow or shrink.
+_RADIUS = 8.0  # Root mean square, near a finished layout's: the whole is slow to grow or shrink.
+_SHARE_OF_GUIDE = 0.4
 _JITTER = 1e-4
 
 
@@ -102,9 +104,19 @@ def _eigenmap(graph: csr_array, guide: np.ndarray, device: Device) -> np.ndarray
     return device.read(vectors)[1:].T.astype(np.float64)
 
 
+@single_threaded_blas()
+def thickened(points: np.ndarray, guide: np.ndarray) -> np.ndarray:
+    """With a little of the guide added. Eigenmaps flatten clusters, which then unfold twisted."""
+    points, guide = _standardised(points), _standardised(guide)
+    return points + _SHARE_OF_GUIDE * guide @ orthogonal_procrustes(guide, points)[0]
+
+
 def spread_out(points: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
     """As float32 about the origin, on the descent's scale, with no two points equal."""
+    jitter = rng.uniform(-_JITTER, _JITTER, points.shape)
+    return (_RADIUS * _standardised(points) + jitter).astype(np.float32)
+
+
+def _standardised(points: np.ndarray) -> np.ndarray:
     points = points - points.mean(axis=0)
-    points /= np.abs(points).max() or 1.0
-    points *= _RADIUS / (np.sqrt(np.vecdot(points, points).mean()) or 1.0)
-    return (points + rng.uniform(-_JITTER, _JITTER, points.shape)).astype(np.float32)
+    return points / (np.sqrt(np.vecdot(points, points).mean()) or 1.0)
