@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings
@@ -25,7 +26,7 @@ def _ours(job: Job) -> Callable[[], Any]:
 
 _LARGE = [
     Contestant(OURS, "gpu_unsup", _ours),
-    Contestant("tsne-h2pack", "tsne_h2pack", partial(_embed, "tsne_h2pack", n_jobs=-1)),
+    Contestant("tsne-h2pack", "tsne_h2pack", partial(_embed, "tsne_h2pack", n_jobs=cpu_count())),
 ]
 _SMALL = [*_LARGE, Contestant("sklearn", "sklearn", partial(_embed, "sklearn.manifold"))]
 _ON_GPU = [on_device(OURS, "gpu_unsup", _ours), on_device("cuml", "cuml", partial(_embed, "cuml"))]

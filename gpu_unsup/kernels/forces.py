@@ -28,6 +28,14 @@ class Cells(NamedTuple):
     runs: Array  # int64 (n_runs, 2): from a cell to a run's first, and to the one past its last
 
 
+class Motion(NamedTuple):
+    """Three arrays of one shape."""
+
+    points: Array
+    velocities: Array
+    gains: Array
+
+
 class Pace(NamedTuple):
     exaggeration: float
     momentum: float
@@ -74,21 +82,19 @@ def add_near_field(
 
 
 def step(
-    points: Array,
-    velocities: Array,
-    gains: Array,
+    motion: Motion,
     pulls: Array,
     pushes: Array,
     normalizers: Array,
     pace: Pace,
     device: Device,
 ) -> None:
-    """Move `points` down the gradient, with momentum and a gain for each coordinate.
+    """Move the points down the gradient, with momentum and a gain for each coordinate.
 
     The gradient is `(2 + 2 / freedom) * (exaggeration * pulls - pushes / normalizers)`, where there
     is one normalizer or one for each point. A gain grows by 0.2 if the velocity was downhill, and
-    otherwise shrinks by a fifth, to at least 0.01. The first four arrays are written to: `pulls`
+    otherwise shrinks by a fifth, to at least 0.01. `motion` is written to, and `pulls`
     becomes the gradient times the gains.
     """
     body = bodies_for(device, "forces").step
-    body(points, velocities, gains, pulls, pushes, normalizers, pace, device)
+    body(motion, pulls, pushes, normalizers, pace, device)

@@ -1,5 +1,6 @@
 """t-SNE."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "barnes_hut" means the fast approximation: attraction to the ``3 * perplexity + 1`` nearest
         rows, and repulsion through a mesh. "exact" takes time and memory for all pairs.
     angle : float, default=0.5
-        From 0 to 1. The mesh's spacing is in proportion to it, and 0 sums all pairs.
+        From 0 to 1. The mesh's spacing grows with its root, and 0 sums all pairs.
     n_jobs : int or None, default=None
         Accepted and ignored.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
@@ -186,7 +187,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.learning_rate_ = float(
             automatic if self.learning_rate == "auto" else self.learning_rate
         )
-        self._coarseness = 0.0 if is_exact else 2 * float(self.angle)
+        self._coarseness = 0.0 if is_exact else math.sqrt(2 * self.angle)
         schedule = Schedule(
             float(self.early_exaggeration),
             self.learning_rate_,

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from gpu_unsup._algorithms.tsne.plan import Plan, choose_plan
 from gpu_unsup._algorithms.tsne.repulsion import Repulsion
 from gpu_unsup._core.matrix import Csr
-from gpu_unsup.kernels.forces import Pace, attraction, mismatch, step
+from gpu_unsup.kernels.forces import Motion, Pace, attraction, mismatch, step
 from gpu_unsup.kernels.mesh import Mesh, spread
 
 
@@ -115,7 +115,13 @@ def check_step(device, n_normalizers=5):
     velocities[0] = 0
     gains, totals = np.geomspace(0.01, 2, 15, dtype="f").reshape(5, 3), 2 + cloud(5, 1, 1)[:, 0]
     arrays = [device.put(a.copy()) for a in (points, velocities, gains, pulls, pushes)]
-    step(*arrays, device.put(totals[:n_normalizers]), Pace(4.0, 0.5, 7.0), device)
+    step(
+        Motion(*arrays[:3]),
+        *arrays[3:],
+        device.put(totals[:n_normalizers]),
+        Pace(4.0, 0.5, 7.0),
+        device,
+    )
     gradient = 3 * (4 * pulls - pushes / totals[:n_normalizers, None])
     gains = np.where(velocities * gradient < 0, gains + 0.2, np.maximum(0.8 * gains, 0.01))
     velocities = 0.5 * velocities - 7 * gains * gradient

@@ -11,11 +11,12 @@ from gpu_unsup._algorithms.tsne.repulsion import Repulsion, centred
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.progress import Advance
-from gpu_unsup.kernels.forces import Field, Pace, attraction, mismatch, step
+from gpu_unsup.kernels.forces import Field, Motion, Pace, attraction, mismatch, step
 
 EARLY_ITERATIONS = 250
 LEAST_NORMALIZER = 1e-30
 _CHECK_EVERY = 50
+_COLLAPSED = 0.1
 
 
 class Schedule(NamedTuple):
@@ -44,7 +45,7 @@ def descend(
                 continue
             # Points that exaggeration has drawn together have a tiny gradient, but are not done.
             is_flat = _norm(gradient, device) <= schedule.min_grad_norm
-            if is_flat and (pace is early or not state.is_growing):
+            if is_flat and (pace is early or state.reach.max() > _COLLAPSED):
                 break
             if pace is early:
                 continue
@@ -68,8 +69,7 @@ class _State:
     def __init__(self, graph: Csr, start: Array, coarseness: float, device: Device) -> None:
         self._graph, self._device, self.points = graph, device, start
         self._repulsion = Repulsion(*start.shape, coarseness, device)
-        self.origin = self._reach = np.zeros(start.shape[1], np.float32)
-        self.is_growing = False
+        self.origin = self.reach = np.zeros(start.shape[1], np.float32)
 
     def steps(self, pace: Pace) -> Iterator[Array]:
         """Take steps from rest, and yield each one's gradient."""
@@ -77,22 +77,22 @@ class _State:
         velocities, gains = xp.zeros_like(self.points), xp.ones_like(self.points)
         while True:
             # Go on for half as long as the present plan should last.
-            movement, allowed = self.refresh(), growth_allowed(2 * float(self._reach.max()))
+            movement, allowed = self.refresh(), growth_allowed(2 * float(self.reach.max()))
             lasts = count * math.log(allowed) / max(math.log1p(movement), 1e-3)
             count = max(1, min(int(lasts / 2), 2 * count, _CHECK_EVERY))
             for _ in range(_CHECK_EVERY if self._repulsion.is_exact else count):
                 field, normalizer = self._field()
                 pulls = attraction(self._graph, self.points, self.points, device)
-                step(self.points, velocities, gains, pulls, field.pushes, normalizer, pace, device)
+                motion = Motion(self.points, velocities, gains)
+                step(motion, pulls, field.pushes, normalizer, pace, device)
                 yield pulls
 
     def refresh(self) -> float:
         """Centre and plan again. Returns how far the bounds have moved, for their size."""
         self.points, middle, reach = centred(self.points, self._device)
         self._repulsion.prepare(self.points, reach)
-        moved = np.max(abs(middle) + abs(reach - self._reach)) / max(self._reach.max(), 1e-20)
-        self.is_growing = self._reach.max() * 1.01 < reach.max() < 1
-        self.origin, self._reach = self.origin + middle, reach
+        moved = np.max(abs(middle) + abs(reach - self.reach)) / max(self.reach.max(), 1e-20)
+        self.origin, self.reach = self.origin + middle, reach
         return float(moved)
 
     def divergence(self) -> float:

@@ -17,7 +17,7 @@ from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.affinities import symmetric_graph
-from gpu_unsup.kernels.forces import Pace, attraction, step
+from gpu_unsup.kernels.forces import Motion, Pace, attraction, step
 from gpu_unsup.kernels.rows import Rows
 
 _START_SCALE = 1e-4
@@ -86,13 +86,13 @@ def place_new(
     repulsion.prepare(fixed, reach)
     repulsion.take(fixed)
     points = xp.take(fixed, found.indices[:, 0], axis=0)
-    velocities, gains = xp.zeros_like(points), xp.ones_like(points)
+    motion = Motion(points, xp.zeros_like(points), xp.ones_like(points))
     for _ in range(_NEW_ITERATIONS):
         potentials, pushes = repulsion.field(points)
         pulls, totals = (
             attraction(graph, points, fixed, device),
             xp.maximum(potentials, LEAST_NORMALIZER),
         )
-        step(points, velocities, gains, pulls, pushes, totals, _NEW_PACE, device)
+        step(motion, pulls, pushes, totals, _NEW_PACE, device)
     copies = xp.take(embedding, xp.maximum(twins, 0), axis=0)
     return xp.where(twins[:, None] >= 0, copies, points + device.put(middle))

@@ -110,7 +110,8 @@ class _Boxes:
     def cells(self, points: Array, homes: Array) -> Cells:
         xp = self._device.xp
         # NumPy sorts short integers by their digits, in linear time.
-        rows = xp.argsort(xp.astype(homes, xp.uint16) if self._numbers.size <= 2**16 else homes)
+        keys = xp.astype(homes, xp.uint16) if self._numbers.size <= 2**16 else homes
+        rows = xp.argsort(keys, stable=True)
         starts = xp.searchsorted(xp.take(homes, rows), self._numbers)
         return Cells(xp.take(points, rows, axis=0).T, rows, starts, self._runs)
 

@@ -26,7 +26,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     sqrt,
     total,
 )
-from gpu_unsup.kernels.forces import Cells, Field, Pace, freedom_in
+from gpu_unsup.kernels.forces import Cells, Field, Motion, Pace, freedom_in
 
 _NOTHING = np.empty((0, 1), np.float32)
 _LANES = PANEL_BYTES // 4
@@ -232,16 +232,14 @@ def _step(
 
 
 def step(
-    points: np.ndarray,
-    velocities: np.ndarray,
-    gains: np.ndarray,
+    motion: Motion,
     pulls: np.ndarray,
     pushes: np.ndarray,
     normalizers: np.ndarray,
     pace: Pace,
     device: Device,
 ) -> None:
-    factor = 2 + 2 / freedom_in(points.shape[1])
+    factor = 2 + 2 / freedom_in(pulls.shape[1])
     pushes = pushes / normalizers.reshape(-1, 1)
     numbers = tuple(map(np.float32, (factor * pace.exaggeration, factor, *pace[1:])))
-    _step(*(a.reshape(-1) for a in (points, velocities, gains, pulls, pushes)), numbers)
+    _step(*(a.reshape(-1) for a in (*motion, pulls, pushes)), numbers)

@@ -5,7 +5,7 @@ from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.cuda.catalog import constant
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
-from gpu_unsup.kernels.forces import Cells, Field, Pace, freedom_in
+from gpu_unsup.kernels.forces import Cells, Field, Motion, Pace, freedom_in
 
 _TEAM = constant("forces.cu", "TEAM")
 
@@ -44,16 +44,14 @@ def add_near_field(
 
 
 def step(
-    points: Array,
-    velocities: Array,
-    gains: Array,
+    motion: Motion,
     pulls: Array,
     pushes: Array,
     normalizers: Array,
     pace: Pace,
     device: Device,
 ) -> None:
-    size, factor = points.size, 2 + 2 / freedom_in(points.shape[1])
-    arrays = points, velocities, gains, pulls, pushes, normalizers
+    size, factor = pulls.size, 2 + 2 / freedom_in(pulls.shape[1])
+    arrays = *motion, pulls, pushes, normalizers
     numbers = size, size // normalizers.size, factor, *pace
-    Launcher(device, points.dtype)("step_downhill", threads_for(size), *arrays, *numbers)
+    Launcher(device, pulls.dtype)("step_downhill", threads_for(size), *arrays, *numbers)

@@ -29,6 +29,6 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     graph = Csr(weights, columns, offsets, (n, n))
     yield "mismatches", forces.mismatch(graph, points, device)
     pulls, pace = forces.attraction(graph, points, points, device), forces.Pace(2.0, 0.5, 0.1)
-    state = points, xp.ones_like(points), xp.ones_like(points)
-    forces.step(*state, pulls, field.pushes, field.potentials, pace, device)
+    motion = forces.Motion(points, xp.ones_like(points), xp.ones_like(points))
+    forces.step(motion, pulls, field.pushes, field.potentials, pace, device)
     yield "points after a step", points
