@@ -26,6 +26,9 @@ _PEERS = (
     "kmedoids",
     "pynndescent",
     "quitefastmst",
+    "rinnd",
+    "tsne",
+    "umap-learn",
 )
 
 
