@@ -100,6 +100,17 @@ def blobs(n_rows: int, n_columns: int, n_blobs: int, dtype: type) -> Dataset:
     return load
 
 
+def curved(n_rows: int, n_columns: int) -> Dataset:
+    """Float32: 30 overlapping clumps on a curved surface of 12 dimensions, with a little noise."""
+
+    def load(settings: Settings) -> np.ndarray:
+        rng, flat = np.random.default_rng(0), blobs(n_rows, 12, 30, np.float32)(settings)
+        rows = np.tanh(flat @ rng.standard_normal((12, n_columns), np.float32) / 25)
+        return rows + 0.02 * rng.standard_normal(rows.shape, np.float32)
+
+    return load
+
+
 def tfidf(settings: Settings) -> sparse.csr_array:
     """Made-up documents, 50,000 x 30,000 float32: 100 words each by Zipf's law, on 40 topics."""
     n_rows, n_words, length = capped(50_000, settings), 30_000, 100

@@ -66,3 +66,13 @@ def test_linkage_memory(megabytes: Any, settings: Settings, method: str) -> None
     held, tree = megabytes(partial(gpu_unsup.linkage, method=method, device="cpu"), X)
     total_height(Job(X, method), tree)
     assert held + X.nbytes / 1e6 + _LIBRARIES < 2000
+
+
+@pytest.mark.parametrize("name", ["TSNE", "UMAP"])
+def test_embedding_memory(megabytes: Any, settings: Settings, name: str) -> None:
+    X = datasets.curved(1_000_000, 50)(settings)
+    held, embedding = megabytes(
+        getattr(gpu_unsup, name)(random_state=0, device="cpu").fit_transform, X
+    )
+    assert np.isfinite(embedding).all()
+    assert held + X.nbytes / 1e6 + _LIBRARIES < 4000
