@@ -10,8 +10,8 @@ from joblib import cpu_count
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings
+from bench.cases.embedding_checks import Job, lost_share
 from bench.cases.on_gpu import on_device
-from bench.cases.umap import Job, lost_share
 from bench.datasets import Dataset
 from bench.targets import Target, faster, within
 

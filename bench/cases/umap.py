@@ -3,22 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bench import datasets
-from bench.case import OURS, Case, Contestant, Settings, WrongAnswer
-from bench.cases.embedding_checks import kept
-from bench.cases.on_gpu import on_device, on_host
+from bench.case import OURS, Case, Contestant, Settings
+from bench.cases.embedding_checks import Job, lost_share
+from bench.cases.on_gpu import on_device
 from bench.datasets import Dataset
 from bench.targets import Target, faster, within
-
-
-class Job(NamedTuple):
-    X: Any
-    least_kept: float
-    xp: Any = np
 
 
 def _embed(module: str, job: Job, **options: Any) -> Callable[[], Any]:
@@ -28,14 +22,6 @@ def _embed(module: str, job: Job, **options: Any) -> Callable[[], Any]:
 
 def _ours(job: Job) -> Callable[[], Any]:
     return _embed("gpu_unsup", job, random_state=0, device="cpu" if job.xp is np else "cuda")
-
-
-def lost_share(job: Job, embedding: Any) -> float:
-    """The share of neighbours that are not kept."""
-    share = kept(on_host(job.X), on_host(embedding))
-    if share < job.least_kept:
-        raise WrongAnswer(f"it keeps {share:.3f} of the neighbours, under {job.least_kept}")
-    return 1 - share
 
 
 # A seed would slow umap-learn down.
