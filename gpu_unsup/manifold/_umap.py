@@ -22,6 +22,7 @@ from gpu_unsup._algorithms.neighbors.fitted import brought_to, fitted_copy
 from gpu_unsup._algorithms.neighbors.options import POSITIVE, SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.search import placed_for, search_among
 from gpu_unsup._algorithms.umap import descent, graph, start
+from gpu_unsup._core import jobs
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU, Array, move
 from gpu_unsup._core.errors import ParameterError
@@ -71,7 +72,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         None is 500 for up to 10,000 rows, and 200 for more.
     learning_rate : float, default=1.0
     init : "auto", "spectral", "tswspectral", "pca", "random" or array, default="auto"
-        The first three are the same. An array is of shape (n_samples, n_components).
+        The first three are the same. An array is of shape (n_samples, n_components), in any unit.
     min_dist, spread : float, default=0.1 and 1.0
         How closely points may pack, and the scale over which their likeness then fades.
     set_op_mix_ratio : float, default=1.0
@@ -143,6 +144,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "target_weight": (_between(0, 1),),
         "transform_seed": (allow.integer(0),),
         "verbose": allow.VERBOSE,
+        "n_jobs": jobs.RULE,
         "disconnection_distance": (POSITIVE, allow.NONE),
         "precomputed_knn": (
             allow.Allowed(
@@ -281,7 +283,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if isinstance(self.init, str) and self.init not in ("pca", "random"):
             points = start.spectral_start(ordered, guide, device)
             guide = points if metric.is_precomputed else start.thickened(points, guide)
-        first = start.spread_out(guide, rng) if isinstance(self.init, str) else guide
+        first = start.spread_out(guide, rng)
         usual = 500 if n <= _MOST_ROWS_FOR_LONG_DESCENT else 200
         plan = descent.Descent(
             forces,
@@ -325,12 +327,11 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             )
         if not isinstance(self.init, str):
             given = take_in_small(self.init, "init")
-            if given.shape != shape or not np.abs(given).max() < 1e9:
+            if given.shape != shape or not np.isfinite(given).all():
                 raise ValueError(
-                    f"init must have shape {shape} and finite values under 1e9. Its shape is "
-                    f"{given.shape} and its largest value {np.abs(given).max():g}."
+                    f"init must have shape {shape} and finite values. Its shape is {given.shape}."
                 )
-            return given.astype(np.float32)
+            return given.astype(np.float64)
         if self.init == "pca" and metric.is_precomputed:
             raise ParameterError("init='pca' needs the rows, and not precomputed distances.")
         if self.init == "random" or metric.is_precomputed:

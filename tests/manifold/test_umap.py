@@ -155,9 +155,30 @@ def test_options_that_loosen_the_packing_do(looser):
 
 
 @pytest.mark.parametrize("still", [{"n_epochs": 0}, {"learning_rate": 0, "n_epochs": 3}])
-def test_a_given_start_is_used_as_it_is(still):
-    X = groups()[0].astype("f4")
-    assert_array_equal(UMAP(init=X[:, :2], **still).fit_transform(X), X[:, :2])
+def test_a_given_start_keeps_its_shape(still):
+    X = groups()[0]
+    Y = UMAP(init=X[:, :2], random_state=0, **still).fit_transform(X)
+    given = X[:, :2] - X[:, :2].mean(axis=0)
+    assert_allclose(Y / Y.std(), given / given.std(), atol=1e-4)
+
+
+@pytest.mark.parametrize("units", [1e4, 1e-200, 1e200, 0, (1, 0)], ids=str)
+def test_a_given_start_of_any_size_unfolds(units):
+    X = np.random.default_rng(0).random((300, 2))
+    start = (X + np.random.default_rng(1).normal(0, 0.2, X.shape)) * units
+    Y = UMAP(init=start, random_state=0).fit_transform(X)
+    assert trustworthiness(X, Y) > 0.98
+
+
+@pytest.mark.parametrize("init", ["spectral", "pca"])
+@pytest.mark.parametrize("strays", ["one", "barely linked", "unlinked"])
+def test_a_few_stray_rows_do_not_set_the_scale_of_the_picture(init, strays):
+    X = np.random.default_rng(0).normal(size=(2000, 5))
+    count, place = {"one": (1, 1e4), "barely linked": (14, 5), "unlinked": (20, 1e4)}[strays]
+    X[:count] = 0.3 * X[:count] + place
+    Y = UMAP(init=init, n_epochs=100, random_state=0).fit_transform(X)
+    radii = np.linalg.norm(Y - np.median(Y, axis=0), axis=1)
+    assert radii.max() < 8 * np.median(radii)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +187,7 @@ def test_a_given_start_is_used_as_it_is(still):
         ({"densmap": True}, "nothing else is supported"),
         ({"target_metric": "l2"}, "nothing else is supported"),
         ({"n_components": 129}, "from 1 to 128"),
+        ({"n_jobs": 0}, "other than 0"),
         ({"min_dist": 2}, "at most spread"),
         ({"init": np.zeros((90, 3))}, r"shape \(90, 2\)"),
         ({"init": np.full((90, 2), np.nan)}, "finite"),

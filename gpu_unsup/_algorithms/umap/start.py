@@ -24,6 +24,7 @@ _BUDGET = 2e9  # In multiply-adds. It buys small graphs more passes.
 _RADIUS = 8.0  # Root mean square, near a finished layout's: the whole is slow to grow or shrink.
 _SHARE_OF_GUIDE = 0.4
 _JITTER = 1e-4
+_BULK, _REACH = 0.9, 1.5  # A point is far beyond so many times the radius that holds this share.
 
 
 @single_threaded_blas()
@@ -37,7 +38,7 @@ def principal_coordinates(rows: Rows, c: int, n_sampled: int) -> np.ndarray:
     axes = principal_axes(sample, moments, Request(count, is_single=True, tol=_TOLERANCE))
     coordinates = np.zeros((n, c))
     coordinates[:, :count] = device.read(project(rows, moments.mean, axes.directions))
-    return coordinates / (np.abs(coordinates).max() or 1.0)
+    return _standardised(coordinates)
 
 
 def spectral_start(graph: csr_array, guide: np.ndarray, device: Device) -> np.ndarray:
@@ -57,7 +58,8 @@ def spectral_start(graph: csr_array, guide: np.ndarray, device: Device) -> np.nd
     largest = np.argsort(-sizes, kind="stable")[:_MOST_SOLVED]
     for component in largest:
         members = np.flatnonzero(labels == component)
-        shapes[members] = _eigenmap(graph[members][:, members], shapes[members], device)
+        shape = _eigenmap(graph[members][:, members], shapes[members], device)
+        shapes[members] = _standardised(shape)
     spreads = np.sqrt(np.bincount(labels, np.vecdot(shapes, shapes)) / sizes)
     radii = (sizes / n) ** (1 / max(c, 2))
     shapes *= (radii / np.where(spreads > 0, spreads, 1))[labels, None]
@@ -118,5 +120,17 @@ def spread_out(points: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
 
 
 def _standardised(points: np.ndarray) -> np.ndarray:
-    points = points - points.mean(axis=0)
+    """About the origin, with a root mean square of 1, and with far points drawn in.
+
+    An outlier, or an eigenvector that lies on a few rows, would set the scale. And as pulls fade
+    with distance, a point that starts far out stays there.
+    """
+    points = points / (np.abs(points).max() or 1.0)
+    points -= np.median(points, axis=0)
+    radii = np.sqrt(np.vecdot(points, points))
+    if limit := _REACH * np.quantile(radii, _BULK):
+        is_far = radii > limit
+        shares = limit / radii[is_far, None]
+        points[is_far] *= shares * (1.5 - 0.5 * shares)  # In order, and within 1.5 limits.
+    points -= points.mean(axis=0)
     return points / (np.sqrt(np.vecdot(points, points).mean()) or 1.0)
