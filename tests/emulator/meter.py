@@ -45,6 +45,8 @@ class Meter:
             self._watch(monkeypatch, Array, name, self._is_here)
         for name in _WAITING_FUNCTIONS:
             self._watch(monkeypatch, xp, name, self._is_here)
+        # The Array API's wrapper around CuPy clips through masks.
+        self._watch(monkeypatch, xp, "clip", lambda values, *_, **kw: self._is_here(values))
         self._watch(monkeypatch, xp, "repeat", lambda _, repeats, **kw: self._is_here(repeats))
         self._watch(monkeypatch, Array, "__getitem__", lambda _, key: self._is_mask(key))
 

@@ -86,6 +86,15 @@ def test_repulsion_through_a_mesh(backend, d, scale, spacing, cutoff):
     check_mesh(backend.device, d, scale, spacing, cutoff)
 
 
+@pytest.mark.parametrize("cutoff", [0.0, 2.0])
+def test_on_a_gpu_the_host_does_not_wait_for_a_field(emulated, cutoff):
+    device, repulsion = emulated.device, Repulsion(20, 2, 1.0, emulated.device)
+    repulsion.follow(Plan(Mesh((12, 12), 1.0), (24, 24), cutoff))
+    repulsion.take(device.put(cloud(20, 2)))
+    repulsion.field()
+    assert device.meter.host_reads == 0
+
+
 @pytest.mark.parametrize("d", [1, 2, 3])
 def test_a_lone_point_hardly_pushes_itself(backend, d):
     device, repulsion = backend.device, Repulsion(1, d, 1.0, backend.device)

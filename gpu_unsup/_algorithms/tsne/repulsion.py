@@ -104,7 +104,9 @@ class _Boxes:
         xp, homes = self._device.xp, 0
         for axis, (scale, middle, first, last) in enumerate(self._axes):
             place = xp.astype(points[:, axis] * scale + middle, xp.int64)
-            homes = homes + xp.clip(place, int(first), int(last)) * self._strides[axis]
+            # The Array API's `clip` makes the host wait for a GPU.
+            place = xp.minimum(xp.maximum(place, int(first)), int(last))
+            homes = homes + place * self._strides[axis]
         return homes
 
     def cells(self, points: Array, homes: Array) -> Cells:
