@@ -15,6 +15,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.utils import estimator_checks
 
 from gpu_unsup import TSNE
+from gpu_unsup._algorithms.embedding.weights import perplexity_weights
 from gpu_unsup._algorithms.tsne import plan, repulsion
 from gpu_unsup._algorithms.tsne.descent import Schedule, descend
 from gpu_unsup._algorithms.tsne.embed import affinities
@@ -67,6 +68,13 @@ def test_affinities_are_the_definitions(backend):
     graph, _, places, _ = affinities(rows, Metric("euclidean", {}), 5, 16, seed)
     P, places = csr_array(tuple(map(device.read, graph[:3]))).toarray(), device.read(places)
     assert_allclose(P[np.ix_(places, places)], joint_affinities(X, 5, 16), atol=3e-8)
+
+
+def test_weights_do_not_depend_on_each_lines_unit(backend):
+    device, line = backend.device, np.linspace(1, 3, 16)
+    distances = device.put(np.outer([1e-290, 1e-160, 1e-99, 1, 1e99, 1e160, 1e300], line))
+    weights = device.read(perplexity_weights(distances, 5, device))
+    assert_allclose(weights, [gaussian_line(line, 5)] * 7, atol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["exact", "barnes_hut"])
@@ -164,6 +172,15 @@ def test_under_cosine_equal_rows_and_rows_of_zeros_find_their_twins(layout):
     X[5] = 0
     model = quick(metric="cosine").fit(layout(X))
     assert_array_equal(model.transform(layout(X[:20])), model.embedding_[:20])
+
+
+@pytest.mark.parametrize("metric", ["yule", "russellrao", "dice", lambda a, b: float(a[0] != b[0])])
+def test_rows_share_a_point_if_they_are_equal_and_not_if_they_are_only_at_0(metric):
+    X = np.random.default_rng(0).random((60, 20)) < 0.25
+    X[9] = X[3]
+    model = quick(metric=metric).fit(X)
+    assert len(np.unique(model.embedding_, axis=0)) == len(np.unique(X, axis=0)) == 59
+    assert_array_equal(model.transform(X[:20]), model.embedding_[:20])
 
 
 def test_precomputed_distances_and_graphs_give_the_same_picture():

@@ -7,12 +7,15 @@ import numpy as np
 from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
 from gpu_unsup._algorithms.neighbors.lists import past_own
 from gpu_unsup._algorithms.neighbors.scan import Search
+from gpu_unsup._algorithms.neighbors.search import search_among
 from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.rows import Rows
 
 # These subtract from 1, which can leave a rounding between equal rows.
 _ROUNDING = {"cosine": 1e-14, "correlation": 1e-14}
+# The first puts unequal rows at 0, and the second equal rows apart. A callable may do either.
+_BLIND_TO_EQUALITY = ("yule", "russellrao")
 
 
 class Neighbors(NamedTuple):
@@ -33,8 +36,7 @@ def neighbors_of_new(search: Search, queries: Rows | None, k: int) -> tuple[Neig
     """Each query's k nearest rows, and as int32 the first row that equals it, or else -1."""
     device, xp = search.device, search.device.xp
     found = _checked(*search.nearest(queries, k), device)
-    is_equal = found.distances[:, 0] <= _ROUNDING.get(search.metric.name, 0.0)
-    twins = xp.where(is_equal, found.indices[:, 0], -1)
+    twins = _equal_rows(found, search.rows, queries, search.metric)
     if search.metric.name == "cosine":  # Rows of zeros are at 1 even from each other.
         blank = device.read(_is_blank(search.rows))
         first = int(blank.argmax()) if blank.any() else -1
@@ -44,9 +46,9 @@ def neighbors_of_new(search: Search, queries: Rows | None, k: int) -> tuple[Neig
 
 def first_copies(neighbors: Neighbors, rows: Rows, metric: Metric) -> Array:
     """For each of the rows whose `neighbors` these are, the first that equals it, as int64."""
-    device, xp, n = rows.device, rows.device.xp, rows.shape[0]
-    is_equal = neighbors.distances[:, 0] <= _ROUNDING.get(metric.name, 0.0)
-    copies = np.minimum(device.read(xp.where(is_equal, neighbors.indices[:, 0], n)), np.arange(n))
+    device, own = rows.device, np.arange(rows.shape[0])
+    twins = device.read(_equal_rows(neighbors, rows, None, metric))
+    copies = np.where(twins < 0, own, np.minimum(twins, own))
     if metric.name == "cosine":
         blank = device.read(_is_blank(rows))
         copies[blank] = blank.argmax()
@@ -77,6 +79,16 @@ def given_neighbors(
         raise ValueError("A line of the given neighbours names the same row twice.")
     distances, indices = past_own(distances, indices, np.arange(n_rows), CPU)
     return _checked(device.put(distances.astype(np.float64)), device.put(indices), device)
+
+
+def _equal_rows(found: Neighbors, rows: Rows, queries: Rows | None, metric: Metric) -> Array:
+    """For each query whose neighbours these are, a row that equals it, or else -1."""
+    if callable(metric.name) or metric.name in _BLIND_TO_EQUALITY:
+        found = _checked(
+            *search_among(rows, Metric("euclidean", {})).nearest(queries, 1), rows.device
+        )
+    is_equal = found.distances[:, 0] <= _ROUNDING.get(str(metric.name), 0.0)
+    return rows.device.xp.where(is_equal, found.indices[:, 0], -1)
 
 
 def _checked(distances: Array, indices: Array, device: Device) -> Neighbors:

@@ -7,6 +7,7 @@ from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.affinities import decaying_weights
 
 _LEAST_WIDTH = 1e-3  # Of the mean distance
+_SAFE_TO_SQUARE = 1e100
 
 
 class Memberships(NamedTuple):
@@ -17,7 +18,10 @@ class Memberships(NamedTuple):
 
 def perplexity_weights(distances: Array, perplexity: float, device: Device) -> Array:
     """t-SNE's Gaussian weights, as float32. Each line sums to 1, and has this perplexity."""
-    xp = device.xp
+    xp, farthest = device.xp, device.xp.max(distances, axis=1, keepdims=True)
+    is_extreme = (farthest > _SAFE_TO_SQUARE) | ((farthest > 0) & (farthest < 1 / _SAFE_TO_SQUARE))
+    if device.read(xp.any(is_extreme)):
+        distances = distances / xp.where(is_extreme, farthest, 1.0)
     nearest, no_floor = xp.min(distances, axis=1), device.full(distances.shape[0], 0, xp.float64)
     entropy = math.log(perplexity)
     return decaying_weights(distances, nearest, no_floor, entropy, device, gaussian=True)[0]
