@@ -203,8 +203,9 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             rows, metric, self.perplexity, k, random_state
         )
         start = device.xp.take(start, order, axis=0)
+        nudges = embed.nudges_for(copies, start.shape[1], random_state, device)
         with progress("t-SNE", self.max_iter, shown=bool(self.verbose)) as advance:
-            points, self.n_iter_ = descend(graph, start, schedule, device, advance)
+            points, self.n_iter_ = descend(graph, start, nudges, schedule, device, advance)
         points = device.xp.take(points, copies, axis=0)
         self.kl_divergence_ = divergence_of(graph, points, self._coarseness, device)
         self.embedding_ = table.recipient.deliver(device.xp.take(points, places, axis=0), device)

@@ -142,7 +142,7 @@ def test_on_a_gpu_an_iteration_is_few_launches_and_seldom_waits(emulated):
     graph, *_ = affinities(rows, Metric("euclidean", {}), 3, 10, np.random.RandomState(0))
     graph = graph._replace(**{name: device.put(getattr(graph, name)) for name in graph._fields[:3]})
     start, schedule = device.put(rows.values[:, 3:].astype("f")), Schedule(1.0, 0.1, 250, 9, 0, 1.0)
-    descend(graph, start, schedule, device, lambda: None)
+    descend(graph, start, 0 * start, schedule, device, lambda: None)
     assert device.meter.launches["spread_points"] == 250
     assert device.meter.launches.total() <= 5 * 250
     assert device.meter.host_reads < 40
@@ -221,6 +221,17 @@ def test_rows_with_no_structure_get_finite_points(X):
 def test_points_that_exaggeration_draws_together_spread_again():
     X = np.random.default_rng(0).normal(size=(600, 40))
     assert quick(perplexity=100, max_iter=500).fit_transform(X).std(axis=0).min() > 0.5
+
+
+@pytest.mark.parametrize(("init", "noise"), [("pca", 0), ("random", 0), ("pca", 1e-9)])
+def test_a_pile_of_equal_rows_does_not_keep_the_others_from_unfolding(init, noise):
+    X = load_digits().data[:300]
+    pile = X[0] + np.random.default_rng(0).normal(0, noise, (500, 64))
+    alone, beside = (
+        trustworthiness(X, quick(init=init, perplexity=10, max_iter=600).fit_transform(rows)[:300])
+        for rows in (X, np.r_[X, pile])
+    )
+    assert beside > alone - 0.005
 
 
 def test_the_stopping_rules():

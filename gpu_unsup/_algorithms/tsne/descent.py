@@ -29,16 +29,18 @@ class Schedule(NamedTuple):
 
 
 def descend(
-    graph: Csr, start: Array, schedule: Schedule, device: Device, advance: Advance
+    graph: Csr, start: Array, nudges: Array, schedule: Schedule, device: Device, advance: Advance
 ) -> tuple[Array, int]:
     """Embed symmetric affinities that sum to 1: exaggerated to form groups, then as given.
 
-    Returns the points, and the number of the last iteration.
+    The `nudges` are added in between. Returns the points, and the number of the last iteration.
     """
     state, last = _State(graph, start, schedule.coarseness, device), -1
     early = Pace(schedule.early_exaggeration, 0.5, schedule.learning_rate)
     for pace, stop in (early, EARLY_ITERATIONS), (Pace(1.0, 0.8, early[2]), schedule.max_iter):
         least, best = math.inf, last + 1
+        if pace is not early:
+            state.points = state.points + nudges
         for last, gradient in zip(range(best, stop), state.steps(pace), strict=False):
             advance()
             if (last + 1) % _CHECK_EVERY:

@@ -21,6 +21,7 @@ from gpu_unsup.kernels.forces import Motion, Pace, attraction, step
 from gpu_unsup.kernels.rows import Rows
 
 _START_SCALE = 1e-4
+_NUDGE = 0.01
 # A new row follows only its closest neighbours: wider affinities would average distant groups.
 NEW_NEIGHBORS = 16
 _NEW_PERPLEXITY = 5.0
@@ -53,6 +54,17 @@ def affinities(
 
 def random_start(n: int, d: int, random_state: np.random.RandomState) -> np.ndarray:
     return _START_SCALE * random_state.standard_normal((n, d)).astype(np.float32)
+
+
+def nudges_for(copies: Array, d: int, random_state: np.random.RandomState, device: Device) -> Array:
+    """Small moves that part the points of equal rows, and zeros for the others.
+
+    No force parts them, and in a pile they outweigh all other pairs, so the picture cannot unfold.
+    """
+    n = copies.shape[0]
+    is_copy, nudges = device.read(copies) != np.arange(n), np.zeros((n, d), np.float32)
+    nudges[is_copy] = _NUDGE * random_state.standard_normal((int(is_copy.sum()), d))
+    return device.put(nudges)
 
 
 def principal_start(rows: Rows, d: int, random_state: np.random.RandomState) -> Array:
