@@ -60,17 +60,45 @@ def test_every_backend_gives_other_rows_at_their_true_distances(backend):
     assert_allclose(distances, np.linalg.norm(X.astype(float)[indices] - X[:, None], axis=2))
 
 
-@pytest.mark.usefixtures("_always_repays")
-def test_wide_rows_may_be_shortlisted_in_their_outline(backend, monkeypatch):
+@pytest.fixture
+def shortlisting(monkeypatch, _always_repays):
+    """Narrow rows get an outline, at no cost. Gives a spy on the ranking of short lists."""
     monkeypatch.setattr(approximate, "_OUTLINE_AXES", 9)
     monkeypatch.setattr(approximate, "_WORK_PER_NEIGHBOR", 0)
     monkeypatch.setattr(approximate, "_WORK_PER_LISTED", 0)
     monkeypatch.setattr(approximate, "closest_listed", spy := Mock(wraps=closest_listed))
+    return spy
+
+
+def test_wide_rows_may_be_shortlisted_in_their_outline(backend, shortlisting):
     X = curved(150, 40, dimensions=8)
     distances, indices, _ = graph_of(X, 4, backend.device, recall=0.9)
-    assert spy.called
+    assert shortlisting.called
     assert true_recall(X, indices) >= 0.9
     assert_allclose(distances, np.linalg.norm(X.astype(float)[indices] - X[:, None], axis=2))
+
+
+def test_an_outline_that_does_not_show_the_neighbours_is_not_used(shortlisting):
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.normal(0, 100, (20, 9)).repeat(100, axis=0), curved(2000, 40)])
+    assert true_recall(X, graph_of(X, 4)[1]) >= 0.95
+    assert not shortlisting.called
+
+
+def test_more_copies_than_a_list_holds_still_lead_to_the_first(shortlisting, monkeypatch):
+    outline, rng = approximate._outline, np.random.default_rng(0)
+
+    def rounded_unevenly(space):  # As a matrix product may round equal rows
+        rows = outline(space)
+        rows.values[...] += rng.normal(0, 1e-2, rows.shape)
+        return rows
+
+    monkeypatch.setattr(approximate, "_outline", rounded_unevenly)
+    which = np.r_[np.arange(3000), np.zeros(40, int)]
+    distances, indices, _ = graph_of(curved(3000, 40, dimensions=6)[which], 4, recall=0.9)
+    assert shortlisting.called
+    assert not distances[3000:].any()
+    assert (indices[3000:, 0] < np.arange(3000, 3040)).all()
 
 
 @pytest.mark.usefixtures("_always_repays")

@@ -210,9 +210,12 @@ def _exact(index: Index, rows: Array, k: int) -> tuple[Array, Array]:
 
 
 def _completed(index: Index, distances: Array, indices: Array) -> tuple[Array, Array]:
-    """Search exactly for the rows whose cells held too few others."""
-    xp, k = index.space.rows.device.xp, distances.shape[1]
-    is_short = xp.isinf(distances[:, -1])
+    """Search exactly for the rows whose cells held too few others, and for those that seem to be
+    the first of very many copies: equal rows are found by following each to an earlier one.
+    """
+    device, xp, (n, k) = index.space.rows.device, index.space.rows.device.xp, distances.shape
+    seems_first = indices[:, 0] > xp.arange(n, dtype=xp.int64, device=device.handle)
+    is_short = xp.isinf(distances[:, -1]) | (seems_first & (distances[:, -1] == 0))
     (short,) = xp.nonzero(is_short)  # Host read.
     if short.shape[0]:
         distances[is_short], indices[is_short] = _exact(index, xp.astype(short, xp.int64), k)
