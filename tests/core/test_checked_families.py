@@ -18,7 +18,7 @@ X = blobs(20, 2)[0]
         (KNeighborsTransformer(), {"index"}),
         (KNeighborsTransformer(approximate=True), {"index", "cells"}),
     ],
-    ids=str,
+    ids=lambda value: "+".join(sorted(value)) if isinstance(value, set) else str(value),
 )
 def test_searches_are_checked_for_either_route(emulated, monkeypatch, model, on_dense_rows, layout):
     checked = checked_by(model, layout, monkeypatch)
