@@ -70,7 +70,7 @@ class _State:
 
     def __init__(self, graph: Csr, start: Array, coarseness: float, device: Device) -> None:
         self._graph, self._device, self.points = graph, device, start
-        self._repulsion = Repulsion(*start.shape, coarseness, device)
+        self._repulsion = Repulsion(start.shape[0], start.shape[1], coarseness, device)
         self.origin = self.reach = np.zeros(start.shape[1], np.float32)
 
     def steps(self, pace: Pace) -> Iterator[Array]:

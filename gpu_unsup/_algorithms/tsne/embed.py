@@ -94,7 +94,7 @@ def place_new(
     offsets = xp.arange(0, m * k + 1, k, dtype=xp.int64, device=device.handle)
     graph = Csr(xp.reshape(weights, (-1,)), xp.reshape(found.indices, (-1,)), offsets, (m, n))
     fixed, middle, reach = centred(embedding, device)
-    repulsion = Repulsion(*fixed.shape, coarseness, device)
+    repulsion = Repulsion(fixed.shape[0], fixed.shape[1], coarseness, device)
     repulsion.prepare(fixed, reach)
     repulsion.take(fixed)
     points = xp.take(fixed, found.indices[:, 0], axis=0)

@@ -34,7 +34,7 @@ def new_list(n_rows: int) -> np.ndarray:
     return np.empty(n_rows + LIST_SLACK, np.int32)
 
 
-def _concatenate(e: Emitter, parts: list[Any]) -> Any:
+def concatenate(e: Emitter, parts: list[Any]) -> Any:
     while len(parts) > 1:
         both = list(range(2 * parts[0].type.count))
         parts = [e.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
@@ -64,11 +64,11 @@ def _pack_columns(e: Emitter, row_starts: list[Any], column: Any, m: int) -> Any
     b, lanes = e.builder, len(row_starts)
     source = vector_like(e.types[_PANEL]).of(e.types[_ROWS].dtype)
     vectors = [
-        _concatenate(e, [e.load(_ROWS, b.add(start, column), m) for start in row_starts[i::m]])
+        concatenate(e, [e.load(_ROWS, b.add(start, column), m) for start in row_starts[i::m]])
         for i in range(m)
     ]
     if e.types[_OFFSET] != types.none:
-        offset = _concatenate(e, [e.load(_OFFSET, column, m)] * (lanes // m))
+        offset = concatenate(e, [e.load(_OFFSET, column, m)] * (lanes // m))
         vectors = [e.llvm("fmuladd", v, e.vector(_SCALE, source), offset) for v in vectors]
     vectors = [e.convert(v, source.dtype, e.types[_PANEL].dtype) for v in vectors]
     squares = None

@@ -8,6 +8,7 @@ from llvmlite import ir
 from numba import types
 
 from gpu_unsup.kernels.cpu.emitter import I32, Emitter, VectorType, intrinsic, lowering, vector_like
+from gpu_unsup.kernels.cpu.panels import concatenate
 
 _QUAD = VectorType(types.float32, 4)
 
@@ -41,11 +42,9 @@ def gather_points(_: Any, points: Any, rows: Any, at: Any, axes: Any) -> Any:
             row = b.zext(b.load(e.address(1, b.add(e.scalar(2), wide(lane)))), wide)
             part = e.load(0, b.mul(row, wide(width)), width)
             parts.append(e.shuffle(part, part, [min(i, width - 1) for i in range(padded)]))
-        while len(parts) > 1:
-            both = list(range(2 * parts[0].type.count))
-            parts = [e.shuffle(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+        joined = concatenate(e, parts)
         columns = [
-            e.shuffle(parts[0], parts[0], list(range(axis, padded * vector.lanes, padded)))
+            e.shuffle(joined, joined, list(range(axis, padded * vector.lanes, padded)))
             if axis < width
             else e.context.get_value_type(vector)(None)
             for axis in range(3)
