@@ -119,7 +119,7 @@ def on_gpu(name: str, shape: tuple[int, int], peers: list[Contestant], seconds: 
 
 
 CASES = [
-    on_cpu("dbscan_cities", datasets.cities, 0.3, [_GRID], faster(2)),
+    on_cpu("dbscan_cities", datasets.cities, 0.3, [_GRID], faster(2), rounds=10),
     on_cpu("dbscan_flights", datasets.flights, 0.5, [_GRID], faster(4), n_rows=100_000, rounds=2),
     on_cpu("dbscan_fashion50", datasets.fashion50, 2.5, [_INTEL], faster(2), n_rows=40_000),
     ten_million("dbscan_10m_sparse", 10),
