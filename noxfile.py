@@ -25,7 +25,7 @@ def groups(*names: str) -> list[str]:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check style, types and the direction of imports."""
-    session.install("-e", ".[cli]", *groups("lint"))
+    session.install("-e", ".[cli,plot]", *groups("lint"))
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
@@ -35,7 +35,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests, which need no GPU."""
-    session.install("-e", ".[cli]", *groups("test", "cuda-compiler"))
+    session.install("-e", ".[cli,plot]", *groups("test", "cuda-compiler"))
     workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
     session.run("pytest", *workers, *session.posargs)
 
@@ -54,7 +54,7 @@ def gpu(session: nox.Session) -> None:
     # The CUDA libraries are a large download, wasted on a machine with no driver.
     if shutil.which("nvidia-smi") is None:
         session.error("No NVIDIA driver was found (nvidia-smi is not on the PATH).")
-    session.install("-e", f".[cli,{os.environ.get('GPU_UNSUP_EXTRA', 'cuda13')}]", *groups("test"))
+    session.install("-e", f".[cli,plot,{os.environ.get('GPU_UNSUP_EXTRA', 'cuda13')}]", *groups("test"))
     session.run("python", "bench/gpu.py", *session.posargs)
 
 

@@ -72,7 +72,7 @@ if not TYPE_CHECKING:  # Type checkers cannot evaluate it, and go by the imports
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
+    if name in _SUBPACKAGES or name == "plot":  # Not in `dir`, as matplotlib is optional.
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         globals()[name] = getattr(import_module(_HOMES[name]), name)
