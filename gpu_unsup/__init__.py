@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from gpu_unsup.mixture import *  # noqa: F403
     from gpu_unsup.model_selection import *  # noqa: F403
     from gpu_unsup.neighbors import *  # noqa: F403
+    from gpu_unsup.persistence import load as load
+    from gpu_unsup.persistence import save as save
     from gpu_unsup.preprocessing import *  # noqa: F403
 
 __version__ = "0.1.0"
@@ -59,6 +61,7 @@ _SUBPACKAGES = {
         "kneighbors_graph",
         "radius_neighbors_graph",
     ),
+    "persistence": ("load", "save"),
     "preprocessing": ("StandardScaler",),
 }
 _HOMES = {
