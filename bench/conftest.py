@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from bench.case import Settings
-from bench.report import Outcome, compare, markdown
+from bench.report import compare
+from gpu_unsup.timing import Outcome, markdown
 
 OUTCOMES = pytest.StashKey[list[Outcome]]()
 

@@ -6,8 +6,8 @@ import pytest
 
 from bench.case import OURS, Case, Missing, Settings, WrongAnswer
 from bench.cases import CASES
-from bench.report import Outcome
 from bench.worker import Clock, Worker, best_loss
+from gpu_unsup.timing import Outcome
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -32,7 +32,7 @@ def test_case(
             worker.prepare(case.name, contestant, settings)
             benchmark.pedantic(worker.run, warmup_rounds=1, rounds=case.rounds)
             outcome.seconds = benchmark.stats["min"]
-            outcome.loss = worker.loss()
+            outcome.loss = worker.judge()
         if case.best_loss:
             best = best_loss(case.name, settings)
             if not outcome.loss <= best * (1 + case.tolerance):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gpu_unsup._core.errors import DeviceMemoryError as DeviceMemoryError
     from gpu_unsup.cluster import *  # noqa: F403
     from gpu_unsup.decomposition import *  # noqa: F403
+    from gpu_unsup.description import *  # noqa: F403
     from gpu_unsup.manifold import *  # noqa: F403
     from gpu_unsup.metrics import *  # noqa: F403
     from gpu_unsup.mixture import *  # noqa: F403
@@ -39,6 +40,7 @@ _SUBPACKAGES = {
         "kmeans_plusplus",
     ),
     "decomposition": ("KernelPCA", "PCA"),
+    "description": ("describe_clusters",),
     "manifold": ("TSNE", "UMAP", "trustworthiness"),
     "metrics": (
         "adjusted_mutual_info_score",
