@@ -15,6 +15,7 @@ from gpu_unsup._core.cuda_source import Kernel, Parameter
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.errors import DeviceError, DeviceMemoryError
 from gpu_unsup._core.matrix import Csr
+from gpu_unsup._core.streaming import Lane
 
 COMPILE_OPTIONS = ("--std=c++17",)
 OLDEST_CAPABILITY = (7, 5)
@@ -104,6 +105,10 @@ class CudaDevice(Device):
             free = self._cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
             limit = pool.get_limit()
             return max(0, min(free, limit - pool.used_bytes())) if limit else free
+
+    def lane(self, shape: tuple[int, int], dtype: np.dtype) -> Lane:
+        """Buffers through which rows reach this GPU while it works."""
+        return Lane(self._cupy, self.active, shape, dtype)
 
     def synchronize(self) -> None:
         """Wait for all work on the card."""

@@ -8,6 +8,7 @@ import numpy as np
 from gpu_unsup._core import cuda
 from gpu_unsup._core.errors import DeviceError
 from tests.emulator.build import host_kernel, scheduler
+from tests.emulator.lane import EmulatedLane
 from tests.emulator.meter import Array, Meter
 
 ORDERS = ("forward", "reversed", "shuffled", "concurrent")
@@ -85,6 +86,9 @@ class EmulatedDevice(cuda.CudaDevice):
 
     def free_bytes(self):
         return self.capacity
+
+    def lane(self, shape, dtype):
+        return EmulatedLane(self, shape, dtype)
 
     def synchronize(self):
         self.meter.host_reads += 1
