@@ -49,6 +49,9 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
 template <typename T> T __ldg(const T* address) { return *address; }
+template <typename T> T __ldcs(const T* address) { return *address; }
+inline float __fdividef(float a, float b) { return a / b; }
+inline float rsqrtf(float value) { return 1 / __builtin_sqrtf(value); }
 
 namespace emulator {
 
