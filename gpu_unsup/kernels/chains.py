@@ -10,7 +10,6 @@ from gpu_unsup.kernels.bodies import bodies_for
 METHODS = ("ward", "complete", "average")  # Kernels know each by its position here.
 NONE = -1
 FEWEST_LINES = 2  # Those of the two clusters that merge
-_WIDEST_VECTOR = 8
 
 
 class Merges(NamedTuple):
@@ -47,7 +46,7 @@ def new_chain(lines: np.ndarray, sizes: np.ndarray) -> Chain:
 
 def chain_of_centroids(centroids: np.ndarray, sizes: np.ndarray) -> Chain:
     """For Ward's method. It measures every line anew, and so never stops for one."""
-    line = np.empty((1, len(sizes) + _WIDEST_VECTOR))
+    line = bodies_for(CPU, "chains").new_line(len(sizes))
     return new_chain(line, sizes)._replace(columns=centroids.T.copy())
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup.kernels.chains import METHODS, NONE, Chain
 from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
+from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     any_lane,
@@ -50,6 +51,11 @@ def _nearest(line: np.ndarray, sizes: np.ndarray, nearest: int) -> int:
                 if item(line, cluster) < least and item(sizes, cluster) > 0:
                     least, nearest = item(line, cluster), cluster
     return nearest
+
+
+def new_line(m: int) -> np.ndarray:
+    """With room for the last vector that `_measure` stores."""
+    return np.empty((1, m + PANEL_BYTES // 8))
 
 
 @helper

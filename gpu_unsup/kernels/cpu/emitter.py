@@ -24,6 +24,8 @@ def _vector_bytes() -> int:
 
 
 PANEL_BYTES = _vector_bytes()
+# NUMBA_BOUNDSCHECK=1, which knows nothing of these loads and stores unless they ask.
+_CHECKS_BOUNDS = bool(vars(config)["BOUNDSCHECK"])
 
 
 class VectorType(types.Type):
@@ -78,8 +80,18 @@ class Emitter:
     def n_columns(self, position: int) -> Any:
         return self.builder.extract_value(self._array(position).shape, 1)
 
-    def address(self, position: int, index: Any, lanes: int | None = None) -> Any:
+    def _require_inside(self, position: int, index: Any, lanes: int) -> None:
+        b, size = self.builder, self._array(position).nitems
+        is_past = b.icmp_signed(">", b.add(index, index.type(lanes)), size)
+        with b.if_then(b.or_(is_past, b.icmp_signed("<", index, index.type(0))), likely=False):
+            self.context.call_conv.return_user_exc(b, IndexError, ("outside the array",))
+
+    def address(
+        self, position: int, index: Any, lanes: int | None = None, *, masked: bool = False
+    ) -> Any:
         """Where element `index` of an array argument lies, as a pointer to `lanes` elements."""
+        if _CHECKS_BOUNDS and not masked:
+            self._require_inside(position, index, lanes or 1)
         pointer = self.builder.gep(self._array(position).data, [index], inbounds=True)
         if lanes is None:
             return pointer
@@ -93,7 +105,8 @@ class Emitter:
         result = ir.VectorType(
             self.context.get_data_type(self.types[position].dtype), mask.type.count
         )
-        operands = [self.address(position, index, result.count), I32(1), mask, result(None)]
+        address = self.address(position, index, result.count, masked=True)
+        operands = [address, I32(1), mask, result(None)]
         name = f"llvm.masked.load.v{result.count}{result.element.intrinsic_name}.p0"
         return self.call(name, result, operands)
 
