@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpu_unsup._core.cuda_setup import USE_THE_CPU, Driver, broken_install, find_driver, import_cupy
-from gpu_unsup._core.cuda_source import Kernel, Parameter
+from gpu_unsup._core.cuda_source import Kernel
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.errors import DeviceError, DeviceMemoryError
 from gpu_unsup._core.matrix import Csr
@@ -125,26 +125,26 @@ class CudaDevice(Device):
         parameters = kernel.parameters
         if len(arguments) != len(parameters):
             raise TypeError(f"{kernel} takes {len(parameters)} arguments, not {len(arguments)}.")
-        checked = tuple(
-            [self._check(kernel, *pair) for pair in zip(parameters, arguments, strict=True)]
-        )
+        checked = []
+        # One loop with few calls: a short kernel takes less time than its launch.
+        for (name, dtype, is_pointer), argument in zip(parameters, arguments, strict=True):
+            if not is_pointer:
+                if not isinstance(argument, int) and not (
+                    isinstance(argument, float) and dtype.kind == "f"
+                ):
+                    raise TypeError(
+                        f"{kernel}: `{name}` must be a Python number that fits {dtype}."
+                    )
+                argument = dtype.type(argument)  # Raises OverflowError rather than wrap around.
+            elif argument is not None:
+                argument = self._resident(argument)
+                if argument is None or argument.dtype != dtype or not argument.flags.c_contiguous:
+                    raise TypeError(
+                        f"{kernel}: `{name}` must be a C-contiguous {dtype} array on {self.name}."
+                    )
+            checked.append(argument)
         if blocks > 0:  # CuPy would run an empty grid as one block.
-            self._run(kernel, blocks, checked, shared_bytes)
-
-    def _check(self, kernel: Kernel, parameter: Parameter, argument: Any) -> Any:
-        name, dtype, is_pointer = parameter
-        if not is_pointer:
-            if isinstance(argument, int) or (isinstance(argument, float) and dtype.kind == "f"):
-                return dtype.type(argument)  # Raises OverflowError rather than wrap around.
-            raise TypeError(f"{kernel}: `{name}` must be a Python number that fits {dtype}.")
-        if argument is None:
-            return None
-        array = self._resident(argument)
-        if array is None or array.dtype != dtype or not array.flags.c_contiguous:
-            raise TypeError(
-                f"{kernel}: `{name}` must be a C-contiguous {dtype} array on {self.name}."
-            )
-        return array
+            self._run(kernel, blocks, tuple(checked), shared_bytes)
 
     def _resident(self, argument: Any) -> Any:
         """`argument` as `_run` takes it, or None unless it is an array on this device."""

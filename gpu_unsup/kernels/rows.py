@@ -6,6 +6,7 @@ from typing import Any
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr, Matrix
 from gpu_unsup.kernels.bodies import bodies_for
+from gpu_unsup.kernels.widening import widened
 
 # Squares of values in these ranges, and sums of them, neither overflow nor vanish.
 FLOAT32_RANGE = (1e-9, 1e15)
@@ -26,12 +27,15 @@ class Rows:
         Zero, or within the dtype's range above. Far outliers can make it 1e20 times the usual row.
     weights : float64 array of shape (n,), or None for all ones
         Between 0 and 1e60.
+    first : int
+        If these rows are a part of the input, the number there of the first.
     """
 
     values: Matrix
     device: Device
     magnitude: float
     weights: Array | None = None
+    first: int = 0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,8 +54,7 @@ class Rows:
 
     def widened(self) -> "Rows":
         """Dense rows as float64."""
-        xp = self.device.xp
-        return replace(self, values=xp.astype(self.values, xp.float64, copy=False))
+        return replace(self, values=widened(self.values, self.device))
 
     def between(self, start: int, stop: int) -> "Rows":
         """A view of some dense, unweighted rows."""

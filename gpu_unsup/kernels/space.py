@@ -18,6 +18,7 @@ from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
+from gpu_unsup.kernels.widening import widened
 
 _FROM_REDUCED = {
     "euclidean": math.sqrt,
@@ -68,7 +69,7 @@ class Space:
     def block(self, start: int, stop: int) -> Array:
         """Some of the points, exactly, as float64. It may be a view."""
         xp, stop = self.rows.device.xp, min(stop, self.rows.shape[0])
-        values = xp.astype(self.rows.values[start:stop, :], xp.float64, copy=False)
+        values = widened(self.rows.values[start:stop, :], self.rows.device)
         return values if self.scales is None else values * self.scales[start:stop, None]
 
 
@@ -110,7 +111,7 @@ def _lengths(rows: Rows) -> Array:
     (n, d), xp = rows.shape, rows.device.xp
     lengths = rows.device.empty(n, xp.float64)
     for start, stop in blocks_within_budget(n, 16 * d, 2**22 if xp is np else 2**28):
-        block = xp.astype(rows.values[start:stop, :], xp.float64, copy=False)
+        block = widened(rows.values[start:stop, :], rows.device)
         lengths[start:stop] = xp.sqrt(xp.vecdot(block, block))
     return lengths
 

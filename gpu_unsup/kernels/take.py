@@ -6,14 +6,14 @@ from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.csr import csr_dense_rows
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.widening import widened
 
 
 def rows_as_centers(rows: Rows, indices: Array) -> Array:
     """The chosen rows, dense and float64."""
     if rows.is_sparse:
         return csr_dense_rows(rows.values, indices, rows.device)
-    xp = rows.device.xp
-    return xp.astype(xp.take(rows.values, indices, axis=0), xp.float64, copy=False)
+    return widened(rows.device.xp.take(rows.values, indices, axis=0), rows.device)
 
 
 def take_rows(rows: Rows, indices: Array) -> Rows:

@@ -44,6 +44,7 @@ def as_if_large(monkeypatch):
     """Small input takes the CPU's centred float32 tiles, and several launches on a GPU."""
     monkeypatch.setattr(cpu_body, "_FEWEST_STEPS_TO_CENTRE", 0)
     monkeypatch.setattr(cuda_body, "_SWEPT_PER_LAUNCH", 75)
+    monkeypatch.setattr(cuda_body, "_FEWEST_ROWS_PER_ORIGIN", 40)
     monkeypatch.setattr(launching, "MOST_ROWS_PER_LAUNCH", 140)
 
 
@@ -85,11 +86,21 @@ def test_hard_rows(backend, kind, dtype):
         check(backend.option, *hard_rows(kind, dtype), metric)
 
 
+@pytest.mark.parametrize("spread", [0.3, 30.0])
+def test_tensor_cores_vouch_for_ordinary_clusters_however_tight(emulated, monkeypatch, spread):
+    monkeypatch.setattr(selfcheck, "verify", lambda gpu, family, layout: None)
+    monkeypatch.setattr(cuda_body, "_FEWEST_ROWS_PER_ORIGIN", 100)
+    X, labels = blobs(420, 20, 2, spread=spread, dtype=np.float32)
+    check("cuda", X + np.float32(1000), labels, atol=2e-6)
+    assert emulated.device.meter.launches["sum_clusters_split"] == 2
+    assert not emulated.device.meter.launches["sum_clusters"]
+
+
 @pytest.mark.usefixtures("as_if_large")
 @pytest.mark.parametrize("d", [1024, 6000])
 def test_long_sums_of_equal_terms(backend, d):
-    labels = np.arange(72) % 3
-    column = 0.13 * labels + 0.1 * np.random.default_rng(0).integers(0, 2, 72)
+    labels = np.arange(132) % 3
+    column = 0.13 * labels + 0.1 * np.random.default_rng(0).integers(0, 2, 132)
     check(backend.option, np.tile(column[:, None], d).astype(np.float32), labels)
 
 

@@ -14,6 +14,7 @@ from gpu_unsup.kernels.distances import csr_pairs, distances_to_all
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import space_of
 from gpu_unsup.kernels.unit import unit_rows
+from gpu_unsup.kernels.widening import widened
 
 FROM_SQUARED = {
     "euclidean": lambda xp, squared: xp.sqrt(squared),
@@ -26,7 +27,7 @@ FROM_SQUARED = {
 def as_float64(rows: Rows) -> Rows:
     if not rows.is_sparse:
         return rows.widened()
-    data = rows.device.xp.astype(rows.values.data, rows.device.xp.float64, copy=False)
+    data = widened(rows.values.data, rows.device)
     return replace(rows, values=rows.values._replace(data=data))
 
 

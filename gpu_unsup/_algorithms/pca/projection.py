@@ -9,14 +9,23 @@ from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.rows import Rows
 
+_ALIKE_VARIANCES = 2.0**-24
 
-def project(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
-    """`(rows - mean) @ directions.T` in the dtype of the rows, which are unchecked."""
+
+def project(
+    rows: Rows, mean: np.ndarray, directions: np.ndarray, variances: np.ndarray | None = None
+) -> Array:
+    """`(rows - mean) @ directions.T` in the dtype of the rows, which are unchecked.
+
+    `variances` along the directions can show that no score rests on values tiny beside their row.
+    """
+    are_alike = variances is not None and (variances > _ALIKE_VARIANCES * variances[:1]).all()
     # Whitening tiny rows makes directions that float32 cannot hold, so the rows take their size.
     unit = 2.0 ** -max(math.frexp(abs(directions).max(initial=0))[1] - 1, 0)
     matrix = centred(rows, mean, unit)
+    columns = rows.device.put(directions.T * unit)
     with np.errstate(invalid="ignore"):
-        scores = matrix.times(rows.device.put(directions.T * unit), rows.dtype)
+        scores = matrix.times_roughly(columns) if are_alike else matrix.times(columns, rows.dtype)
     matrix.check_values()
     return scores
 

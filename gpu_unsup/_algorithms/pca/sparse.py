@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_unsup._algorithms.scaling import ColumnMoments
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.widening import widened
 
 
 def without_offsets(rows: Rows, moments: ColumnMoments) -> tuple[Rows, np.ndarray]:
@@ -19,7 +20,7 @@ def without_offsets(rows: Rows, moments: ColumnMoments) -> tuple[Rows, np.ndarra
         return rows, moments.mean
     device, csr, offsets = rows.device, rows.values, np.where(is_far, moments.mean, 0.0)
     data = device.xp.take(device.put(-offsets), csr.indices)
-    data += csr.data
+    data += widened(csr.data, device)
     return replace(rows, values=csr._replace(data=data)), moments.mean - offsets
 
 

@@ -6,6 +6,7 @@ from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.widening import widened
 
 PIECE = 256  # The most stored values that one thread adds.
 
@@ -60,7 +61,7 @@ def stored_sums(rows: Rows, about: Array) -> Array:
         weights = xp.take(rows.weights, owners)
     origins = xp.take(about, xp.searchsorted(indptr, _counting(n_values, device), side="right") - 1)
     is_nan = xp.isnan(data)
-    gaps = xp.where(is_nan, 0.0, xp.astype(data, xp.float64) - origins)
+    gaps = xp.where(is_nan, 0.0, widened(data, device) - origins)
 
     def total(terms: Array) -> Array:
         return add_up(terms[:, None])[:, 0]

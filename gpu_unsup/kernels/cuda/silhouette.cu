@@ -1,85 +1,129 @@
 // Mean distances to clusters. `codes`, `order` and `offsets` are those of `Members`.
 #include "direct_tile.cuh"
 #include "metric.cuh"
+#include "split_tile.cuh"
+
+// The error that a sum of distances from tensor cores may have, relative to itself.
+constexpr float SUM_TOLERANCE = 4e-6f;
+
+// How a tile's value becomes a distance. `risk` sums what bounds the error.
+struct DirectMeasure {
+  static constexpr bool CANCELS = false;
+  int metric;
+
+  template <typename T>
+  __device__ void add(T value, T, T& sum, T&) const {
+    sum += reported_distance(value, metric);
+  }
+};
+
+// An error of `slack` in a square is one of slack / 2 over the distance in its root.
+struct SplitMeasure {
+  static constexpr bool CANCELS = true;
+  const SplitDistances& tile;
+  float* risks;
+  int* doubtful;
+
+  __device__ void add(float value, float slack, float& sum, float& risk) const {
+    const float square = fmax(value, slack), inverse = rsqrtf(square);
+    sum = fma(square, inverse, sum);
+    risk += inverse;
+  }
+};
 
 // Sums a row's distances cluster by cluster, over `count` positions in `order` from `base`.
 // Between launches, `running` holds the sum over the cluster that is not finished.
-template <typename Tile>
+template <typename Tile, typename Measure>
 struct ClusterSums {
   using T = typename Tile::Value;
   struct State {
     T sum, excess;  // Kahan's summation, which spares float32 rows any float64.
-    T own, other;
-    int cluster, end;
+    T risk, slack;
+    int cluster;
   };
 
-  const int* codes;  // Of the launch's rows, as are the three outputs.
+  Measure measure;
+  const int* codes;
   const long long* offsets;
-  int k, first_cluster, base, count, metric;
+  int first_cluster, base, count;
   T *running, *own, *other;
 
   __device__ State begin(TileRow row) const {
-    const T sum = quad_lane() == 0 ? running[row.index] : 0;
-    const int end = offsets[first_cluster + 1];
-    return {sum, 0, own[row.index], other[row.index], first_cluster, end};
+    State state = {quad_lane() == 0 ? running[row.index] : 0, 0, 0, 0, first_cluster};
+    if constexpr (Measure::CANCELS) {
+      state.risk = quad_lane() == 0 ? measure.risks[row.index] : 0;
+      state.slack = measure.tile.slack(row.index);
+    }
+    return state;
   }
 
   __device__ void take(State& state, TileRow row, int first, const T (&values)[Tile::SLOTS]) const {
-    T distances[Tile::SLOTS];
-#pragma unroll
-    for (int slot = 0; slot < Tile::SLOTS; ++slot)
-      distances[slot] = reported_distance(values[slot], metric);
-
     const int stop = min(Tile::CENTERS, count - first);
+    // Rows that cancel are numbered by position, and each one's distance to itself is left out.
+    const int itself = Measure::CANCELS ? int(row.index) - base - first : -1;
     for (int from = 0, to; from < stop; from = to) {
-      to = min(state.end - base - first, stop);
-      T term = -state.excess;
+      const int end = int(offsets[state.cluster + 1]) - base - first;
+      to = min(end, stop);
+      T term = -state.excess, risk = 0;
+      if (to - from == Tile::CENTERS && unsigned(itself) >= Tile::CENTERS) {
 #pragma unroll
-      for (int slot = 0; slot < Tile::SLOTS; ++slot)
-        if (from <= center_in(slot) && center_in(slot) < to) term += distances[slot];
+        for (int slot = 0; slot < Tile::SLOTS; ++slot)
+          measure.add(values[slot], state.slack, term, risk);
+      } else {
+#pragma unroll
+        for (int slot = 0; slot < Tile::SLOTS; ++slot)
+          if (center_in(slot) != itself && from <= center_in(slot) && center_in(slot) < to)
+            measure.add(values[slot], state.slack, term, risk);
+      }
       const T sum = state.sum + term;
       state.excess = (sum - state.sum) - term;
       state.sum = sum;
-      if (base + first + to == state.end) finish_cluster(state, row);
+      state.risk += risk;
+      if (to == end) finish_cluster(state, row);
     }
   }
 
   __device__ void finish_cluster(State& state, TileRow row) const {
-    const T mean = gather(state).sum / T(state.end - int(offsets[state.cluster]));
-    if (codes[row.index] == state.cluster) state.own = mean;
-    else state.other = min(state.other, mean);
-    state.sum = state.excess = 0;
+    const State whole = gather(state);
+    if (row.real && quad_lane() == 0) {
+      const T mean = whole.sum / T(int(offsets[state.cluster + 1] - offsets[state.cluster]));
+      if (codes[row.index] == state.cluster) own[row.index] = mean;
+      else other[row.index] = min(other[row.index], mean);
+      if constexpr (Measure::CANCELS)
+        if (whole.risk * state.slack > 2 * SUM_TOLERANCE * whole.sum)
+          measure.doubtful[row.index] = 1;
+    }
+    state.sum = state.excess = state.risk = 0;
     ++state.cluster;
-    state.end = offsets[min(state.cluster + 1, k)];
   }
 
   __device__ State gather(State state) const {
     state.sum = lane_sum(state.sum - state.excess, 1, QUAD);
+    if constexpr (Measure::CANCELS) state.risk = lane_sum(state.risk, 1, QUAD);
     return state;
   }
 
   __device__ void end(const State& state, TileRow row) const {
     if (!row.real) return;
     running[row.index] = state.sum;
-    own[row.index] = state.own;
-    other[row.index] = state.other;
+    if constexpr (Measure::CANCELS) measure.risks[row.index] = state.risk;
   }
 };
 
 template <typename Step, typename T>
-__device__ inline void sweep_clusters(const T* X, int d, int start, int stop, const int* codes,
-                                      const long long* order, const long long* offsets, int k,
-                                      int base, int count, int metric, T* running, T* own,
-                                      T* other) {
+__device__ inline void sweep_clusters(const T* X, int d, const int* chosen, int n_chosen,
+                                      const int* codes, const long long* order,
+                                      const long long* offsets, int base, int count,
+                                      int metric, T* running, T* own, T* other) {
   using Tile = DirectTile<T, 8, Step>;
   __shared__ typename Tile::Stage stage;
-  Tile tile{stage, X + (long long)start * d, X, {count, order + base}, d};
-  ClusterSums<Tile> sums{codes + start, offsets, k, codes[order[base]], base, count, metric,
-                         running + start, own + start, other + start};
-  sweep(tile, {stop - start, nullptr}, count, sums);
+  Tile tile{stage, X, X, {count, order + base}, d};
+  ClusterSums<Tile, DirectMeasure> sums{
+      {metric}, codes, offsets, codes[order[base]], base, count, running, own, other};
+  sweep(tile, {n_chosen, chosen}, count, sums);
 }
 
-// Takes the rows from `start` to `stop` through `count` positions of `order`, from `base`.
+// Takes the `chosen` rows through `count` positions of `order`, from `base`.
 // Contract: mean_distances(), for every metric but Manhattan.
 //
 // Threads
@@ -90,21 +134,43 @@ __device__ inline void sweep_clusters(const T* X, int d, int start, int stop, co
 //   - Clusters end at the same place for every thread, so a warp never parts around a shuffle.
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
-    sum_clusters(const T* X, int d, int start, int stop, const int* codes, const long long* order,
-                 const long long* offsets, int k, int base, int count, int metric, T* running,
-                 T* own, T* other) {
-  sweep_clusters<SquaredGap>(X, d, start, stop, codes, order, offsets, k, base, count, metric,
+    sum_clusters(const T* X, int d, const int* chosen, int n_chosen, const int* codes,
+                 const long long* order, const long long* offsets, int base, int count,
+                 int metric, T* running, T* own, T* other) {
+  sweep_clusters<SquaredGap>(X, d, chosen, n_chosen, codes, order, offsets, base, count, metric,
                              running, own, other);
 }
 
 // As sum_clusters.
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
-    sum_clusters_manhattan(const T* X, int d, int start, int stop, const int* codes,
-                           const long long* order, const long long* offsets, int k, int base,
+    sum_clusters_manhattan(const T* X, int d, const int* chosen, int n_chosen, const int* codes,
+                           const long long* order, const long long* offsets, int base,
                            int count, int metric, T* running, T* own, T* other) {
-  sweep_clusters<AbsoluteGap>(X, d, start, stop, codes, order, offsets, k, base, count, MANHATTAN,
-                              running, own, other);
+  sweep_clusters<AbsoluteGap>(X, d, chosen, n_chosen, codes, order, offsets, base, count,
+                              MANHATTAN, running, own, other);
+}
+
+// As sum_clusters, for Euclidean distances on tensor cores, from position `start` to `stop`. The
+// points, their `codes` and the outputs are all in the order of the clusters. A row whose sum over
+// some cluster may be off by more than SUM_TOLERANCE is marked `doubtful`.
+//
+// Threads
+//   A block per 128 rows.
+// Memory
+//   As SplitTile.
+__global__ void __launch_bounds__(THREADS, 2)
+    sum_clusters_split(const unsigned* halves, const float* sizes, int steps, int start, int stop,
+                       const int* codes, const long long* offsets, int base, int count,
+                       float* running, float* risks, int* doubtful, float* own, float* other) {
+  __shared__ SplitTile::Stages stages;
+  __shared__ Size own_sizes[QUAD_ROWS][THREADS];
+  const auto points = (const uint4*)halves;
+  SplitDistances tile{
+      {stages, points, points, base, count, steps}, (const Size*)sizes, (const Size*)sizes, own_sizes};
+  ClusterSums<SplitDistances, SplitMeasure> sums{
+      {tile, risks, doubtful}, codes, offsets, codes[base], base, count, running, own, other};
+  sweep_tile(tile, {stop, nullptr}, start + blockIdx.x * TILE_ROWS, count, sums);
 }
 
 // Contract: mean_given_distances(). `codes` are those of the m rows.

@@ -1,8 +1,9 @@
 """Faults in the kernels of the scaler and of PCA."""
 
 from tests.kernels.column_checks import check_column_sums, check_csr_products, check_rescaler
+from tests.kernels.test_products import check_products
 
-BARRIERS = {}
+BARRIERS = {"This step is written, and the other has been read.": check_products}
 MASKED_BARRIERS = []
 FAULTS = {
     "NaN keeps its weight": (
@@ -15,6 +16,8 @@ FAULTS = {
         "own = column",
         check_rescaler,
     ),
+    "low halves left out": ("low[pair], b.x, b.y);", "low[pair], 0, 0);", check_products),
+    "a short run repeats its last row": ("row + i < rows_left ?", "true ?", check_products),
     "infinity passes as NaN": ("value == value ? 2 : 1", "1", check_rescaler),
     "spare threads multiply CSR rows": (
         "column = thread % width;\n  if (row >= n) return;",

@@ -13,14 +13,15 @@ from tests.manifold.test_trustworthiness import check_ranks
 from tests.metrics.test_distance_blocks import check_csr, check_tiles, reference, rows_on, sample
 
 
-def check_means(device):
-    X, codes = sample(50, 3, dtype=np.float32), np.arange(50, dtype=np.int32) % 4
+def check_means(device, n=50, d=3, apart=0):
+    X, codes = sample(n, d, dtype=np.float32), np.arange(n, dtype=np.int32) % 4
+    X += apart * codes[:, None].astype(np.float32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cuda_body, "_SWEPT_PER_LAUNCH", 20)
         members = members_of(Labels(device.put(codes), 4), device)
         own, _ = mean_distances(rows_on(device, X), "euclidean", members)
     expected = reference(X, X, "euclidean").mean(axis=1, where=codes[:, None] == codes)
-    assert_allclose(device.read(own), expected, rtol=1e-6)
+    assert_allclose(device.read(own), expected, rtol=2e-6)
 
 
 BARRIERS = {}
@@ -38,6 +39,11 @@ FAULTS = {
         check_means,
     ),
     "a running sum in every lane": ("quad_lane() == 0 ? running", "true ? running", check_means),
+    "sums that cancel are trusted": (
+        "measure.doubtful[row.index] = 1;",
+        ";",
+        partial(check_means, n=130, d=8, apart=1000),
+    ),
     "a length from one lane": (
         "sqrt(lane_sum(squares))",
         "sqrt(squares)",

@@ -1,0 +1,78 @@
+"""The body of `CentredProducts`."""
+
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks, working_memory
+from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.cuda.catalog import TILE_ROWS
+from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
+from gpu_unsup.kernels.cuda.split import (
+    BLOCK_POINTS,
+    MOST_VALUES,
+    STEP_COLUMNS,
+    new_split,
+    split_rows,
+)
+from gpu_unsup.kernels.rows import Rows
+
+_LEAST_COLUMNS = 16
+_MOST_COLUMNS = 16_384  # The longest float32 sum has a sixteenth as many terms.
+_RUN_ROWS = 4096
+
+
+class CentredProducts:
+    def __init__(self, rows: Rows, mean: Array, factor: float) -> None:
+        self._rows, self._mean, self._factor = rows, mean, factor
+        self._launch = Launcher(rows.device, rows.dtype)
+        self._not_finite = rows.device.full(1, 0, rows.device.xp.int32)
+
+    def cross(self) -> Array:
+        (n, d), launch, device = self._rows.shape, self._launch, self._rows.device
+        pitch, run_rows = round_up(d, BLOCK_POINTS), min(_RUN_ROWS, round_up(n, STEP_COLUMNS))
+        steps, total = run_rows // STEP_COLUMNS, device.full((d, d), 0.0, device.xp.float64)
+        for start, stop in row_blocks(n, run_rows * _batch(run_rows * pitch + d * d)):
+            n_runs = ceil_div(stop - start, run_rows)
+            split, partials = (
+                new_split(launch, n_runs * pitch, run_rows),
+                launch.empty((n_runs, d, d)),
+            )
+            source = self._rows.values[start:stop, :], stop - start, d, pitch, steps, self._mean
+            blocks = n_runs * pitch // BLOCK_POINTS
+            launch("split_columns", blocks, *source, self._factor, *split, self._not_finite)
+            blocks = n_runs * ceil_div(d, TILE_ROWS) ** 2
+            arguments = *split, d, pitch, steps, partials
+            launch.in_turns("cross_split", blocks, TILE_ROWS * run_rows, *arguments)
+            launch("add_runs", threads_for(d * d), partials, n_runs, d, total)
+            del split, partials, arguments
+        return total + device.xp.triu(total, k=1).T
+
+    def times(self, columns: Array) -> Array:
+        (n, d), k, launch, device = (
+            self._rows.shape,
+            columns.shape[1],
+            self._launch,
+            self._rows.device,
+        )
+        right = device.adopt(device.xp.astype(columns.T, self._rows.dtype, copy=False))
+        zeros, ignored = device.full(d, 0.0, device.xp.float64), device.full(1, 0, device.xp.int32)
+        right, out = split_rows(launch, right, zeros, ignored), launch.empty((n, k))
+        steps = ceil_div(d, STEP_COLUMNS)
+        for start, stop in row_blocks(n, _batch(steps * STEP_COLUMNS)):
+            block, m = self._rows.values[start:stop, :], stop - start
+            left = split_rows(launch, block, self._mean, self._not_finite, factor=self._factor)
+            blocks = ceil_div(m, TILE_ROWS) * ceil_div(k, TILE_ROWS)
+            arguments = *left, m, *right, k, steps, out[start:stop, :]
+            launch.in_turns("multiply_split", blocks, TILE_ROWS * d, *arguments)
+            del left, arguments
+        return out
+
+    def met_non_finite(self) -> bool:
+        return bool(self._rows.device.read(self._not_finite)[0])
+
+
+def _batch(values_each: int) -> int:
+    return max(1, min(3 * working_memory() // 16, MOST_VALUES) // values_each)
+
+
+def centred_products(rows: Rows, mean: Array, factor: float) -> CentredProducts | None:
+    is_single = rows.dtype == rows.device.xp.float32
+    suits = is_single and _LEAST_COLUMNS <= rows.shape[1] <= _MOST_COLUMNS
+    return CentredProducts(rows, mean, factor) if suits else None

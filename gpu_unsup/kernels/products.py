@@ -1,0 +1,31 @@
+"""Float32 products with centred rows, where a device has a faster way than its library's."""
+
+from typing import Protocol
+
+from gpu_unsup._core.device import CPU, Array
+from gpu_unsup.kernels.bodies import bodies_for
+from gpu_unsup.kernels.rows import Rows
+
+
+class CentredProducts(Protocol):
+    """Of A = (rows - mean) * factor, worked out in float64 and rounded to float32.
+
+    Entries are as exact as a float32 product's, but for an error in each value of up to 2**-38 of
+    the length of its vector.
+    """
+
+    def cross(self) -> Array:
+        """A.T @ A as float64, exactly symmetric. Float32 sums run over a few thousand rows."""
+
+    def times(self, columns: Array) -> Array:
+        """A @ columns as float32. A row's result does not depend on the other rows."""
+
+    def met_non_finite(self) -> bool:
+        """Whether a product so far has met NaN or infinity in the rows. The host waits."""
+
+
+def centred_products(rows: Rows, mean: Array, factor: float) -> CentredProducts | None:
+    """For dense, unchecked rows. None where a library's products of centred blocks are as fast."""
+    if rows.device is CPU:
+        return None
+    return bodies_for(rows.device, "products").centred_products(rows, mean, factor)
