@@ -24,3 +24,13 @@ def line_of_each_entry(offsets: Array, device: Device) -> Array:
     xp = device.xp
     lines = xp.arange(offsets.shape[0] - 1, dtype=xp.int64, device=device.handle)
     return xp.repeat(lines, offsets[1:] - offsets[:-1])
+
+
+def past_own(
+    distances: Array, indices: Array, owners: Array, device: Device
+) -> tuple[Array, Array]:
+    """From lines of k + 1 neighbours, the first k that are not the line's owner."""
+    xp = device.xp
+    is_past = xp.cumulative_sum(xp.astype(indices[:, :-1] == owners[:, None], xp.int64), axis=1) > 0
+    distances, indices = (xp.where(is_past, a[:, 1:], a[:, :-1]) for a in (distances, indices))
+    return distances, indices
