@@ -30,9 +30,6 @@ RECORDS: dict[str, Any] = {
     "umap_weighing": Weighing,
 }
 
-# They describe a machine and not a model, so a loaded model has their defaults.
-LOCAL_PARAMETERS = ("device", "memory")
-
 _OF_ALL = {
     **{name: name for name in ("device_", "feature_names_in_", "n_features_in_")},
     "output": "_sklearn_output_config",

@@ -2,17 +2,22 @@
 
 from typing import Any
 
+from sklearn import config_context
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 import gpu_unsup
 from gpu_unsup._algorithms.neighbors.fitted import FittedRows
+from gpu_unsup.persistence._agreement import disagreement
 from gpu_unsup.persistence._errors import NewerError
-from gpu_unsup.persistence._layouts import LAYOUTS, LOCAL_PARAMETERS
+from gpu_unsup.persistence._layouts import LAYOUTS, Layout
 from gpu_unsup.persistence._values import Decoder, Encoder
 from gpu_unsup.persistence._versions import migrate
 
-_SKIPPED_STEPS = ("passthrough", None)
+# They describe a machine and not a model, so a loaded model has their defaults.
+_LOCAL_PARAMETERS = ("device", "memory")
+_REQUESTS = "_metadata_request"  # What scikit-learn's set_fit_request and its like leave.
+_ROUTED_METHODS = ("fit", "inverse_transform", "partial_fit", "predict", "score", "transform")
 
 
 def describe(model: Any) -> dict[str, Any]:
@@ -31,23 +36,34 @@ def _class_named(name: str) -> Any:
     return getattr(gpu_unsup, name) if name in LAYOUTS else None
 
 
+def _stored_parameters(model: Any) -> dict[str, Any]:
+    given = model.get_params(deep=False)
+    return {name: given[name] for name in given if name not in (*_LOCAL_PARAMETERS, "steps")}
+
+
+def _is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
 def _describe(model: Any, where: str, encoder: Encoder) -> dict[str, Any]:
     kind = type(model)
     if kind is not _class_named(kind.__name__):
         raise ValueError(
             f"Cannot save {where}: {kind.__module__}.{kind.__qualname__} is not one of "
-            "gpu_unsup's estimators or a Pipeline of them. Save it separately, or use pickle."
+            "gpu_unsup's estimators or a Pipeline of them. Leave it out, or use pickle."
         )
-    given = model.get_params(deep=False)
-    parameters = {
+    entry: dict[str, Any] = {"estimator": kind.__name__}
+    entry["parameters"] = {
         name: encoder.encode(value, f"the parameter {name!r} of {where}")
-        for name, value in given.items()
-        if name not in (*LOCAL_PARAMETERS, "steps")
+        for name, value in _stored_parameters(model).items()
     }
-    entry = {"estimator": kind.__name__, "parameters": parameters}
+    if routing := vars(model).get(_REQUESTS):
+        entry["requests"] = {name: getattr(routing, name).requests for name in _ROUTED_METHODS}
+    others = vars(model).keys() - model.get_params(deep=False).keys() - {_REQUESTS}
     if kind is not Pipeline:
-        fitted = {name: value for name, value in model.__getstate__().items() if name not in given}
+        fitted = {name: value for name, value in model.__getstate__().items() if name in others}
         return {**entry, "state": _describe_state(kind.__name__, fitted, where, encoder)}
+    _refuse_attributes({name for name in others if not name.startswith("_")}, where)
     steps = [
         [name, step if _is_skipped(step) else _describe(step, f"step {name!r} of {where}", encoder)]
         for name, step in model.steps
@@ -68,16 +84,18 @@ def _describe_state(
         raise NotFittedError(
             f"Cannot save {where}: it is not fitted, and has no {attributes[lacking[0]]!r}."
         )
-    if unknown := sorted(fitted.keys() - attributes.values()):
-        raise ValueError(
-            f"Cannot save the attribute {unknown[0]!r} of {where}: the format has no place for "
-            "it. Delete it, and put notes of your own in metadata."
-        )
+    _refuse_attributes(fitted.keys() - attributes.values(), where)
+    if fault := disagreement(kind, fitted):  # No file is written that `load` would refuse.
+        raise ValueError(f"Cannot save {where}: its {fault}.")
     return state
 
 
-def _is_skipped(step: Any) -> bool:
-    return isinstance(step, str | None) and step in _SKIPPED_STEPS
+def _refuse_attributes(unknown: set[str], where: str) -> None:
+    if unknown:
+        raise ValueError(
+            f"Cannot save the attribute {min(unknown)!r} of {where}: the format has no place for "
+            "it. Delete it, and put notes of your own in metadata."
+        )
 
 
 def _restore(entry: dict[str, Any], version: int, decoder: Decoder) -> Any:
@@ -85,6 +103,7 @@ def _restore(entry: dict[str, Any], version: int, decoder: Decoder) -> Any:
     name = entry["estimator"]
     if (kind := _class_named(name)) is None:
         raise NewerError(f"the estimator {name!r}")
+    parameters = {key: decoder.decode(value) for key, value in entry["parameters"].items()}
     if kind is Pipeline:
         model = Pipeline(
             [
@@ -94,25 +113,29 @@ def _restore(entry: dict[str, Any], version: int, decoder: Decoder) -> Any:
         )
     else:
         model = kind()
-        _restore_state(model, entry["state"], decoder)
-    known = model.get_params(deep=False).keys() - {*LOCAL_PARAMETERS, "steps"}
-    for parameter, value in entry["parameters"].items():
-        if parameter not in known:
-            raise NewerError(f"the parameter {parameter!r} of {name}")
-        setattr(model, parameter, decoder.decode(value))
+        vars(model).update(_restored_state(name, LAYOUTS[name], entry["state"], decoder))
+    if unknown := parameters.keys() - _stored_parameters(model).keys():
+        raise NewerError(f"the parameter {min(unknown)!r} of {name}")
+    vars(model).update(parameters)
+    with config_context(enable_metadata_routing=True):
+        for method in _ROUTED_METHODS:
+            if requests := entry.get("requests", {}).get(method):
+                getattr(model, f"set_{method}_request")(**requests)
     return model
 
 
-def _restore_state(model: Any, state: dict[str, Any], decoder: Decoder) -> None:
-    kind = type(model).__name__
-    layout = LAYOUTS[kind]
+def _restored_state(
+    kind: str, layout: Layout, state: dict[str, Any], decoder: Decoder
+) -> dict[str, Any]:
     attributes = layout.attributes()
-    if unknown := sorted(state.keys() - attributes.keys()):
-        raise NewerError(f"the attribute {unknown[0]!r} of {kind}")
+    if unknown := state.keys() - attributes.keys():
+        raise NewerError(f"the attribute {min(unknown)!r} of {kind}")
     if lacking := layout.lacking(state):
         raise ValueError(f"its {kind} has no {lacking[0]!r}")
-    for stored, node in state.items():
-        value = decoder.decode(node)
+    fitted = {attributes[stored]: decoder.decode(node) for stored, node in state.items()}
+    for name, value in fitted.items():
         if isinstance(value, FittedRows):
-            value = FittedRows(value.table, value.metric, layout.family)
-        setattr(model, attributes[stored], value)
+            fitted[name] = FittedRows(value.table, value.metric, layout.family)
+    if fault := disagreement(kind, fitted):
+        raise ValueError(f"its {kind}'s {fault}")
+    return fitted

@@ -24,7 +24,7 @@ _TWISTER, _TWISTER_WORDS = "MT19937", 624
 
 
 class _UnstorableError(Exception):
-    """Its argument is the value."""
+    """Its message says what the value is."""
 
 
 class Encoder:
@@ -37,10 +37,8 @@ class Encoder:
         try:
             return self._encode(value)
         except _UnstorableError as error:
-            part = error.args[0]
-            what = "a function" if callable(part) else f"a value of type {type(part).__name__}"
             raise ValueError(
-                f"Cannot save {where}: it holds {what}, and a saved model holds only numbers and "
+                f"Cannot save {where}: it holds {error}, and a saved model holds only numbers and "
                 "text. Give a name or an array instead, or use pickle."
             ) from None
 
@@ -71,7 +69,7 @@ class Encoder:
 def _encode_generator(generator: np.random.RandomState) -> dict[str, Any]:
     state: Any = generator.get_state(legacy=False)
     if state["bit_generator"] != _TWISTER:
-        raise _UnstorableError(getattr(np.random, state["bit_generator"], object)())
+        raise _UnstorableError(f"a RandomState that draws from {state['bit_generator']}")
     spare = state["gauss"] if state["has_gauss"] else None
     words, position = state["state"]["key"], state["state"]["pos"]
     return {"random_state": {"words": words, "position": position, "spare_normal": spare}}
@@ -87,7 +85,7 @@ def _encode_array(value: Any) -> Any:
             return array
         if array.ndim == 1 and all(isinstance(item, str) for item in array):
             return {"strings": array.tolist()}
-    raise _UnstorableError(value)
+    raise _UnstorableError("a function" if callable(value) else f"a {type(value).__name__}")
 
 
 def _csr_parts(matrix: Any) -> dict[str, Any]:
@@ -136,14 +134,18 @@ def _decode_csr(parts: dict[str, Any], kind: Any) -> Any:
     indices, indptr = parts["indices"], parts["indptr"]
     matrix = kind((parts["data"], indices, indptr), shape=tuple(parts["shape"]))
     matrix.check_format(full_check=True)
+    if (np.diff(indptr) < 0).any():  # SciPy does not look when there are no entries.
+        raise ValueError("a sparse matrix has rows out of order")
     return matrix
 
 
 def _decode_rows(matrix: Any) -> Any:
-    """In the layout that kernels assume. There may be no rows, which `take_in` would refuse."""
+    """In the layout that kernels assume. `take_in` would reorder a sparse row's entries."""
     if not scipy.sparse.issparse(matrix):
         return take_in(matrix).values
     indices, indptr = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
+    if matrix.dtype not in (np.float32, np.float64):
+        raise ValueError(f"its rows hold {matrix.dtype}")
     return Csr(matrix.data, indices, indptr, matrix.shape)
 
 
