@@ -68,7 +68,7 @@ class Space:
 
     def block(self, start: int, stop: int) -> Array:
         """Some of the points, exactly, as float64. It may be a view."""
-        xp, stop = self.rows.device.xp, min(stop, self.rows.shape[0])
+        stop = min(stop, self.rows.shape[0])
         values = widened(self.rows.values[start:stop, :], self.rows.device)
         return values if self.scales is None else values * self.scales[start:stop, None]
 
