@@ -2,29 +2,29 @@
 
 from argparse import ArgumentParser, Namespace
 
-import gpu_unsup
+from gpu_unsup.cli.report import Report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """There are none."""
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace, report: Report) -> str | None:
     from gpu_unsup import diagnostics
 
-    print("Libraries")
-    for name, version in diagnostics.library_versions().items():
-        print(f"  {name:<26}{version}")
-    print(f"Devices\n  cpu: {diagnostics.describe_cpu()}", flush=True)
+    versions, cpu = diagnostics.library_versions(), diagnostics.describe_cpu()
+    lines = (f"  {name:<26}{version}" for name, version in versions.items())
+    report.say("Libraries", *lines, "Devices", f"  cpu: {cpu}", libraries=versions, cpu=cpu)
 
-    faulty = []
+    gpus, faulty = [], []
     for gpu in diagnostics.check_gpus():
-        print(f"  {gpu.name}: {gpu.description}")
-        for finding in gpu.findings:
-            print(f"    {'ok' if finding.passed else 'FAILED':<8}{finding.name}: {finding.detail}")
-        if not all(finding.passed for finding in gpu.findings):
+        report.say(f"  {gpu.name}: {gpu.description}")
+        for check in gpu.findings:
+            report.say(f"    {'ok' if check.passed else 'FAILED':<8}{check.name}: {check.detail}")
+        gpus.append(gpu._asdict() | {"findings": [check._asdict() for check in gpu.findings]})
+        if not all(check.passed for check in gpu.findings):
             faulty.append(gpu.name)
-    if faulty:
-        raise gpu_unsup.DeviceError(
-            f"{' and '.join(faulty)} failed the checks. Use --device cpu or GPU_UNSUP_DEVICE=cpu."
-        )
+    report.say(gpus=gpus)
+    if not faulty:
+        return None
+    return f"{' and '.join(faulty)} failed the checks. Use --device cpu or GPU_UNSUP_DEVICE=cpu."

@@ -1,6 +1,6 @@
 """Medians and commonest categories by cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import pairwise
 from numbers import Real
@@ -15,7 +15,9 @@ from gpu_unsup._core.labels import take_in_labels
 from gpu_unsup.description._description import Description
 
 
-def describe_clusters(frame: Any, labels: Any) -> Description:
+def describe_clusters(
+    frame: Any, labels: Any, *, names: Sequence[str] | None = None
+) -> Description:
     """Give each cluster's size, medians and commonest categories, and what marks it out.
 
     Parameters
@@ -23,9 +25,10 @@ def describe_clusters(frame: Any, labels: Any) -> Description:
     frame : pandas or polars frame, Arrow table, or array of shape (n_samples, n_features)
         The rows in the units that you want to read, so before any scaling. It may have columns
         that the fit never saw. Missing values are passed over, as are dates and nested columns.
-        An array's columns are named x0, x1 and so on.
     labels : array of shape (n_samples,)
         Integers or strings, matched with the rows by position.
+    names : sequence of str, optional
+        For the columns. By default a frame's own, and x0, x1 and so on for an array.
 
     Returns
     -------
@@ -45,6 +48,7 @@ def describe_clusters(frame: Any, labels: Any) -> Description:
     table = nw.from_native(frame, eager_only=True, pass_through=True)
     if not isinstance(table, nw.DataFrame):
         table = _as_matrix(frame)
+    names = _checked_names(table, names)
     labels = to_host(labels)
     codes, n_clusters = take_in_labels(labels, CPU, n_rows=len(table))
     if not n_clusters:
@@ -56,7 +60,7 @@ def describe_clusters(frame: Any, labels: Any) -> Description:
     distinct = np.asarray(labels).ravel()[order[edges[:-1]]]
 
     found = Description(distinct, sizes, {}, {}, {}, {}, {})
-    for name, column in _columns(table):
+    for name, column in _columns(table, names):
         if isinstance(column, np.ndarray):
             grouped = column.take(order).astype(np.float64, copy=False)
             numbers = _describe_numbers(grouped, edges)
@@ -78,30 +82,39 @@ def _as_matrix(frame: Any) -> np.ndarray:
     return frame.astype(np.float64).filled(np.nan) if np.ma.is_masked(frame) else matrix
 
 
-def _columns(table: nw.DataFrame[Any] | np.ndarray) -> Iterator[tuple[str, Any]]:
+def _checked_names(table: nw.DataFrame[Any] | np.ndarray, names: Sequence[str] | None) -> list[str]:
+    width = table.shape[1]
+    if names is None:
+        names = getattr(table, "columns", [f"x{number}" for number in range(width)])
+    if not len(names) == len(set(map(str, names))) == width:
+        raise ValueError(f"The {width} columns need as many different names. Got {list(names)}.")
+    return list(map(str, names))
+
+
+def _columns(table: nw.DataFrame[Any] | np.ndarray, names: list[str]) -> Iterator[tuple[str, Any]]:
     """Each column that can be described: numbers as an array, and categories as a series."""
     if isinstance(table, np.ndarray):
-        yield from ((f"x{number}", column) for number, column in enumerate(table.T))
+        yield from zip(names, table.T, strict=True)
         return
-    for column in table.iter_columns():
+    for name, column in zip(names, table.iter_columns(), strict=True):
         if column.dtype in (nw.Decimal, nw.Object):
-            yield from _from_objects(column)
+            yield from _from_objects(name, column)
         elif column.dtype.is_numeric():
-            yield str(column.name), np.asarray(column.to_numpy())
+            yield name, np.asarray(column.to_numpy())
         elif column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
-            yield str(column.name), column
+            yield name, column
 
 
-def _from_objects(column: nw.Series[Any]) -> Iterator[tuple[str, Any]]:
+def _from_objects(name: str, column: nw.Series[Any]) -> Iterator[tuple[str, Any]]:
     """pandas keeps decimals, booleans with gaps and mixed cells as Python objects."""
     present = column.drop_nulls().to_list()
     kinds = set(map(type, present))
     if bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
         numbers = np.full(len(column), np.nan)
         numbers[~column.is_null().to_numpy()] = present
-        yield str(column.name), numbers
+        yield name, numbers
     elif all(issubclass(kind, Real | str) for kind in kinds):
-        yield str(column.name), column
+        yield name, column
 
 
 def _describe_numbers(

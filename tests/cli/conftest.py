@@ -1,9 +1,14 @@
+import json
+import shlex
 import shutil
 import subprocess
 import sysconfig
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn.datasets import make_blobs
 
 from gpu_unsup.cli import main
 
@@ -20,6 +25,12 @@ class Result(NamedTuple):
         [line] = self.err.splitlines()
         assert line.startswith("gpu-unsup: error: ")
         return line
+
+    @property
+    def facts(self):
+        """What a successful run with --json printed."""
+        assert (self.status, self.err) == (0, "")
+        return json.loads(self.out, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +51,22 @@ def cli(capsys):
         return Result(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def run(cli):
+    """The same, from a command line."""
+    return lambda line: cli(*shlex.split(line))
+
+
+@pytest.fixture
+def shops():
+    """Writes shops.csv, whose `kind` tells three clumps apart, and returns its table."""
+    X, clumps = make_blobs(90, centers=[[0, 0, 9], [9, 0, 0], [0, 9, 0]], random_state=0)
+    table = pd.DataFrame(X.round(3), columns=["a", "b", "c"])
+    table.insert(0, "kind", np.array(["inn", "mall", "stall"])[clumps])
+    table.to_csv("shops.csv", index=False)
+    return table
 
 
 @pytest.fixture

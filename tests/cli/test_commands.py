@@ -1,10 +1,14 @@
 """Each command through the installed entry point, and what they share."""
 
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from sklearn.datasets import make_blobs
+from sklearn.decomposition import PCA
 
 import gpu_unsup
 from gpu_unsup._core import cuda
@@ -20,12 +24,37 @@ def test_cluster(installed):
     assert Path("out.csv").read_text() == f"name,x,cluster\na,1.0,{a}\nb,9,{b}\nc,1.50,{c}\n"
 
 
-def test_demo_reaches_scikit_learns_inertia(installed):
+def test_reduce_and_predict(installed):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    np.save("in.npy", X)
+    assert installed("reduce", "in.npy", "--save", "pca.model").status == 0
+    result = installed("predict", "pca.model", "in.npy", "-o", "out.npy")
+    assert (result.status, result.err) == (0, "")
+    np.testing.assert_allclose(np.load("out.npy"), PCA(2).fit_transform(X), atol=1e-10)
+
+
+def test_bench(installed):
+    np.save("in.npy", make_blobs(200, centers=3, cluster_std=0.1, random_state=1)[0])
+    result = installed("bench", "in.npy", "--k", "3", "--peers", "sklearn", "--json")
+    assert (result.status, result.err) == (0, "")
+    outcomes = {each["contestant"]: each for each in json.loads(result.out)["contestants"]}
+    assert list(outcomes) == ["gpu_unsup cpu", "gpu_unsup cuda", "sklearn"]
+    for outcome in outcomes["gpu_unsup cpu"], outcomes["sklearn"]:
+        assert (outcome["status"], outcome["agreement"]) == ("ok", 1)
+        assert 0 < outcome["seconds"] < outcome["cold_seconds"]
+        assert outcome["peak_bytes"] > 50e6
+        assert outcome["quality"] > 0.9
+
+
+def test_demo_reaches_scikit_learns_inertia_and_ends_in_a_picture(installed):
     result = installed("demo", "--device", "cpu")
     assert (result.status, result.err) == (0, "")
     rows = {line.split()[0]: line.split() for line in result.out.splitlines() if line}
     assert rows["gpu_unsup"][1] == "cpu"
     assert float(rows["gpu_unsup"][-1]) == pytest.approx(float(rows["scikit-learn"][-1]), rel=0.01)
+    picture = np.asarray(Image.open("gpu-unsup-demo.png"))
+    last_panel = picture[-420:-10, -630:-10].reshape(-1, 3)
+    assert len(np.unique(last_panel, axis=0)) == 4
 
 
 def test_doctor(installed):
@@ -42,7 +71,7 @@ def test_help_imports_nothing_heavy(installed, monkeypatch):
     assert "--exclude" in result.out
     imported = {line.split("|")[-1].strip() for line in result.err.splitlines()}
     assert "argparse" in imported
-    assert not imported & {"numpy", "numba", "sklearn", "pyarrow", "cupy"}
+    assert not imported & {"numpy", "numba", "sklearn", "pyarrow", "cupy", "matplotlib"}
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -45,3 +46,6 @@ def test_every_gpu_that_cannot_start_fails(cli, driver, monkeypatch):
     result = cli("doctor")
     assert "The driver is too old." in result.out
     assert "cuda:0 and cuda:1 failed" in result.refusal
+    as_json = cli("doctor", "--json")
+    assert as_json.status == 1
+    assert [gpu["findings"][0]["passed"] for gpu in json.loads(as_json.out)["gpus"]] == [False] * 2

@@ -41,7 +41,9 @@ def test_npy(cluster, rows):
 
 def test_npy_reaches_the_estimator_mapped_and_in_float32(cluster, monkeypatch):
     seen, fit = [], gpu_unsup.KMeans.fit
-    monkeypatch.setattr(gpu_unsup.KMeans, "fit", lambda self, X: seen.append(X) or fit(self, X))
+    monkeypatch.setattr(
+        gpu_unsup.KMeans, "fit", lambda self, X, **_: seen.append(X) or fit(self, X)
+    )
     np.save("in.npy", X.astype("f4"))
     cluster("in.npy", "out.csv")
     assert [(type(rows), rows.dtype) for rows in seen] == [(np.memmap, np.float32)]
@@ -61,7 +63,8 @@ class LeavesAFile:
         (X.astype(complex), "real numbers"),
         (X.astype(str), "real numbers"),
         (X[:0], "(0, 3)"),
-        (np.where(X > 1, np.nan, X), "NaN"),
+        (np.where(X > 1, np.nan, X), "'column1' has no value in data row 3"),
+        (np.where(X > 1, np.inf, X), "'column1' is infinite in data row 3"),
     ],
 )
 def test_npy_refusals(cluster, array, message):

@@ -98,6 +98,12 @@ def test_an_array_is_described_and_left_alone(backend):
     assert describe_clusters(np.ma.masked_equal(X, 3), [0, 0, 0, 1]).medians["x0"][0] == 1.5
 
 
+def test_names():
+    assert list(describe_clusters(np.ones((2, 2)), [0, 1], names=["u", "v"]).medians) == ["u", "v"]
+    with pytest.raises(ValueError, match="as many different names"):
+        describe_clusters(np.ones((2, 2)), [0, 1], names=["u", "u"])
+
+
 def test_marks_are_what_differs():
     rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [800, 198, 2])
     frame = pd.DataFrame(

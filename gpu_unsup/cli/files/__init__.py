@@ -1,78 +1,71 @@
-"""Rows in from a file, and labelled rows out to another.
+"""Rows in from a file, and the same rows out to another, with new columns.
 
 Tables need pyarrow, from the `cli` extra. Going from .npy to .npy does not.
 """
 
-import os
-import shutil
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from gpu_unsup.cli.files import npy
-from gpu_unsup.cli.files.rows import Rows
+from gpu_unsup.cli.files.rows import NewColumns, Rows
 
-_SUFFIXES = (".npy", ".csv", ".tsv", ".txt", ".parquet")
+_ENDINGS = (".npy", ".csv", ".tsv", ".txt", ".parquet")
 
 
-def read_rows(options: Namespace) -> Rows:
-    """Read the file that `add_input_options` describes, or raise `ValueError` with the remedy."""
+def read_rows(options: Namespace, wanted: Sequence[str] | None = None) -> Rows:
+    """Read the file that `add_input_options` describes, or raise `ValueError` with the remedy.
+
+    `wanted` names the columns to use, in their order, in place of the options' choice.
+    """
     path = options.file
-    _check_kind(path)
+    check_format(path)
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
-    if path.suffix.lower() == ".npy":
+    if is_npy(path):
         return npy.read_rows(options)
 
     from gpu_unsup.cli.files import tables
 
-    return tables.read_rows(options)
+    return tables.read_rows(options, wanted)
 
 
-def label_writer(path: Path, rows: Rows, column: str) -> Callable[[np.ndarray], list[str]]:
-    """A function that writes `rows` with their labels to `path`, and returns notes for the user.
+def check_writable(path: Path, rows: Rows, new: NewColumns) -> None:
+    """Raise now, before the fit, whatever would stop `write_rows`."""
+    if not is_npy(path):
+        from gpu_unsup.cli.files import tables
 
-    Whatever would stop it raises now, before the labels are computed.
-    """
-    if path.suffix.lower() == ".npy":
-        return partial(npy.write_labels, path)
+        tables.check_writable(path, rows, new)
+
+
+def write_rows(path: Path, rows: Rows, new: NewColumns, results: np.ndarray) -> list[str]:
+    """Write `rows` with `results`, which has a row for each kept one; return notes for the user."""
+    if is_npy(path):
+        return npy.write_results(path, rows, results)
 
     from gpu_unsup.cli.files import tables
 
-    tables.check_writable(path, rows, column)
-    return partial(tables.write_labels, path, rows, column)
+    return tables.write_rows(path, rows, new, results)
 
 
-@contextmanager
-def replacing(output: Path, *, source: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `output` in one step if the block finishes."""
-    _check_kind(output)
-    target = output.resolve()
-    if not target.parent.is_dir():
-        raise ValueError(f"There is no folder {target.parent}. Create it, or change -o.")
-    if target.exists():
-        if not target.is_file() or not os.access(target, os.W_OK):
-            raise ValueError(f"{output} is not a file that can be written. Change -o.")
-        if source.exists() and target.samefile(source):
-            raise ValueError(f"{output} is the input, which is never overwritten. Change -o.")
-    # Beside the target, because a rename is atomic only within one file system.
-    with TemporaryDirectory(prefix=".gpu-unsup-", dir=target.parent) as folder:
-        draft = Path(folder, output.name)
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+def is_npy(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
 
 
-def _check_kind(path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise ValueError(f"{path} must end in one of {', '.join(_SUFFIXES)}.")
-    if suffix != ".npy" and find_spec("pyarrow") is None:
-        raise ValueError(f"{suffix} files need pyarrow: in the clone, run `pip install '.[cli]'`.")
+def check_format(path: Path) -> None:
+    check_ending(path, _ENDINGS)
+    if not is_npy(path):
+        require("pyarrow", f"A {path.suffix} file")
+
+
+def check_ending(path: Path, endings: tuple[str, ...]) -> None:
+    if path.suffix.lower() not in endings:
+        raise ValueError(f"{path} must end in {' or '.join(endings)}.")
+
+
+def require(module: str, user: str) -> None:
+    if find_spec(module) is None:
+        raise ValueError(f"{user} needs {module}: in the clone, run `pip install '.[cli]'`.")

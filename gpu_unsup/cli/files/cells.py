@@ -1,5 +1,6 @@
 """Numbers written as text."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +19,13 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if column.type == pa.string_view():
         return column.cast(pa.large_string())
     return column if column.type in (pa.string(), pa.large_string()) else None
+
+
+def raw_bytes(text: pa.StringArray) -> bytes:
+    """The cells end to end. Searching that is far faster than searching each cell."""
+    _, offsets, data = text.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]].tolist()
+    return data[start:stop].to_pybytes()
 
 
 def is_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -163,8 +163,7 @@ def _read_grid(options: Namespace, layout: _Layout) -> tuple[pa.Table, int, list
 
 
 def _has_line_breaks(grid: pa.Table) -> bool:
-    # Searching each chunk's bytes at once is far faster than searching its cells.
-    texts = (chunk.buffers()[2].to_pybytes() for column in grid.columns for chunk in column.chunks)
+    texts = (cells.raw_bytes(chunk) for column in grid.columns for chunk in column.chunks)
     return any(b"\n" in text or b"\r" in text for text in texts)
 
 

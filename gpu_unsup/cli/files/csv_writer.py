@@ -5,34 +5,38 @@ the standard library's takes several times as long.
 """
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_unsup.cli.files import cells
+from gpu_unsup.cli.files.threads import in_threads
 from gpu_unsup.cli.wording import count
 
-_CELLS_PER_BATCH = 2**21
+_CELLS_PER_BATCH = 2**19
 
 
 def write_csv(path: Path, table: pa.Table, delimiter: str, numeric: Collection[int]) -> list[str]:
     """Write `table`, whose columns at `numeric` hold checked numbers; return notes for the user."""
+    header, n_defused = _as_lines([pa.array([name]) for name in table.column_names], delimiter, ())
+    batches = table.to_batches(max(1, _CELLS_PER_BATCH // table.num_columns))
     with path.open("wb") as file:
-        header = [pa.array([name]) for name in table.column_names]
-        n_defused = _write_rows(file, header, delimiter, numeric=())
-        for batch in table.to_batches(max(1, _CELLS_PER_BATCH // table.num_columns)):
-            n_defused += _write_rows(file, batch.columns, delimiter, set(numeric))
+        file.write(header)
+        encode = partial(_as_lines, delimiter=delimiter, numeric=numeric)
+        for lines, n_formulas in in_threads(encode, [batch.columns for batch in batches]):
+            file.write(lines)
+            n_defused += n_formulas
     if not n_defused:
         return []
     return [f"Put ' before {count(n_defused, 'cell')} that a spreadsheet would run as a formula."]
 
 
-def _write_rows(
-    file: BinaryIO, columns: Sequence[pa.Array], delimiter: str, numeric: Collection[int]
-) -> int:
-    """Append the rows, and return how many formulas were turned into text."""
+def _as_lines(
+    columns: Sequence[pa.Array], delimiter: str, numeric: Collection[int]
+) -> tuple[bytes, int]:
+    """The rows as CSV, and how many formulas were turned into text."""
     fields, n_defused = [], 0
     for position, column in enumerate(columns):
         text = column.cast(pa.string()).fill_null("")
@@ -43,15 +47,15 @@ def _write_rows(
             n_defused += is_formula.true_count
             text = pc.if_else(is_formula, _joined("'", text), text)
         fields.append(_quoted_where_needed(text, delimiter))
-    lines = _joined(pc.binary_join_element_wise(*fields, delimiter), "\n")
-    file.write("".join(lines.to_pylist()).encode())
-    return n_defused
+    fields[-1] = _joined(fields[-1], "\n")
+    return cells.raw_bytes(pc.binary_join_element_wise(*fields, delimiter)), n_defused
 
 
 def _quoted_where_needed(text: pa.Array, delimiter: str) -> pa.Array:
-    needed = pc.match_substring_regex(text, rf'["\r\n\x{ord(delimiter):02x}]')
-    if not needed.true_count:
+    raw = cells.raw_bytes(text)
+    if not any(mark in raw for mark in f'"\r\n{delimiter}'.encode()):
         return text
+    needed = pc.match_substring_regex(text, rf'["\r\n\x{ord(delimiter):02x}]')
     return pc.if_else(needed, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 

@@ -21,28 +21,33 @@ def read_parquet(path: Path) -> pa.Table:
 
 
 def write_parquet(path: Path, table: pa.Table, rows: Rows) -> None:
-    """Write `table`, with numbers in place of the text that `rows.features` was read from."""
+    """Write `table`, with numbers in place of the text that `rows.values` was read from."""
     parsed = {}
     for feature, position in enumerate(rows.used):
         text = cells.as_text(table.column(position))
-        numbers = None if text is None else _exact_numbers(text, rows.features[:, feature])
+        numbers = None if text is None else _exact_numbers(text, rows.values[:, feature])
         if numbers is not None:
             name = table.field(position).name
-            table = table.set_column(position, name, pa.array(numbers))
-            parsed[name] = numbers.dtype.name
+            table = table.set_column(position, name, numbers)
+            parsed[name] = "int64" if numbers.type == pa.int64() else "float64"
     with pa.OSFile(str(path), "w") as file:
         pq.write_table(_with_true_pandas_metadata(table, parsed), file)
 
 
-def _exact_numbers(text: pa.ChunkedArray, floats: np.ndarray) -> np.ndarray | None:
+def _exact_numbers(text: pa.ChunkedArray, floats: np.ndarray) -> pa.Array | pa.ChunkedArray | None:
     """`text` as int64, or else as `floats`; None if either would change a whole number."""
-    if (floats == np.trunc(floats)).all() and pc.all(cells.is_whole(text)).as_py():
+    is_missing = np.isnan(floats)
+    if is_missing.any():
+        text = pc.if_else(is_missing, None, text)
+    if (is_missing | (floats == np.trunc(floats))).all() and pc.all(cells.is_whole(text)).as_py():
         try:
-            return pc.utf8_ltrim(pc.utf8_trim_whitespace(text), "+").cast(pa.int64()).to_numpy()
+            return pc.utf8_ltrim(pc.utf8_trim_whitespace(text), "+").cast(pa.int64())
         except pa.ArrowInvalid:
             return None
     beyond_float64 = text.filter(np.abs(floats) >= 2**53)
-    return None if pc.any(cells.is_whole(beyond_float64)).as_py() else floats
+    if pc.any(cells.is_whole(beyond_float64)).as_py():
+        return None
+    return pa.array(floats, mask=is_missing)
 
 
 def _with_true_pandas_metadata(table: pa.Table, parsed: dict[str, str]) -> pa.Table:

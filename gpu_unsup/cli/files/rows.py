@@ -1,18 +1,47 @@
-"""What was read from a file."""
+"""What was read from a file, and what is added to it."""
 
+import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_NO_LABEL = -3  # As HDBSCAN labels a row with NaN; -1 is noise.
+
 
 @dataclass(frozen=True)
 class Rows:
-    features: np.ndarray  # Finite numbers, a row for each of the file's.
+    values: np.ndarray  # A row for each of the file's, with NaN for a missing value.
+    names: list[str]  # Of its columns.
     notes: list[str] = field(default_factory=list)  # What was used, left out or assumed.
     table: "pa.Table | None" = None  # Every column as the file has it; None for .npy.
-    used: tuple[int, ...] = ()  # Where each column of `features` is in `table`.
+    used: tuple[int, ...] = ()  # Where each column of `values` is in `table`.
     delimiter: str = ","
+    decimal_comma: bool = False
+    kept: np.ndarray | None = None  # Whether each row reaches the model, if some do not.
+
+    def spread(self, results: np.ndarray) -> np.ndarray:
+        """The kept rows' `results`, with a placeholder for each of the others."""
+        if self.kept is None:
+            return results
+        blank = _NO_LABEL if results.ndim == 1 else np.nan
+        every = np.full((len(self.kept), *results.shape[1:]), blank, results.dtype)
+        every[self.kept] = results
+        return every
+
+
+class NewColumns(NamedTuple):
+    """One column of labels, or numbered columns of coordinates."""
+
+    stem: str
+    are_labels: bool
+
+    def names(self, width: int) -> list[str]:
+        return [self.stem] if self.are_labels else [f"{self.stem}{i + 1}" for i in range(width)]
+
+    def could_be(self, name: str) -> bool:
+        pattern = re.escape(self.stem) + ("" if self.are_labels else r"\d+")
+        return re.fullmatch(pattern, name.strip()) is not None

@@ -1,37 +1,43 @@
 """CSV and Parquet files, as Arrow tables."""
 
+import shlex
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpu_unsup.cli.files.columns import choose_features
 from gpu_unsup.cli.files.csv_reader import read_csv
 from gpu_unsup.cli.files.csv_writer import write_csv
 from gpu_unsup.cli.files.parquet import read_parquet, write_parquet
-from gpu_unsup.cli.files.rows import Rows
+from gpu_unsup.cli.files.rows import NewColumns, Rows
 
 
-def read_rows(options: Namespace) -> Rows:
+def read_rows(options: Namespace, wanted: Sequence[str] | None) -> Rows:
     if _is_parquet(options.file):
         table, delimiter, notes = read_parquet(options.file), ",", list[str]()
     else:
         table, delimiter, notes = read_csv(options)
     if table.num_rows == 0:
         raise ValueError(f"{options.file} has no rows of data.")
-    features, used, column_notes = choose_features(table, options)
-    return Rows(features, notes + column_notes, table, used, delimiter)
+    values, used, column_notes = choose_features(table, options, wanted)
+    names = [table.column_names[position].strip() for position in used]
+    notes += column_notes
+    return Rows(values, names, notes, table, used, delimiter, options.decimal_comma)
 
 
-def check_writable(path: Path, rows: Rows, column: str) -> None:
+def check_writable(path: Path, rows: Rows, new: NewColumns) -> None:
     if rows.table is None:
         return
-    if column in rows.table.column_names:
+    for name in filter(new.could_be, rows.table.column_names):
+        option = "--label-column" if new.are_labels else "--prefix"
         raise ValueError(
-            f"The input already has a column {column!r}. Name the new one with --label-column, "
-            f"and keep old labels out of the fit with --exclude {column}."
+            f"The input already has a column {name!r}. Choose another name with {option}, and "
+            f"keep old results out of a fit with --exclude {shlex.quote(name)}."
         )
     if _is_parquet(path):
         [(name, uses)] = Counter(rows.table.column_names).most_common(1)
@@ -52,18 +58,23 @@ def check_writable(path: Path, rows: Rows, column: str) -> None:
             ) from None
 
 
-def write_labels(path: Path, rows: Rows, column: str, labels: np.ndarray) -> list[str]:
-    if rows.table is None:
-        table = pa.table({column: labels})
-    else:
-        table = rows.table.append_column(column, pa.array(labels))
+def write_rows(path: Path, rows: Rows, new: NewColumns, results: np.ndarray) -> list[str]:
+    skipped = None if rows.kept is None else ~rows.kept
+    matrix = rows.spread(results).reshape(len(rows.values), -1)
+    columns = [pa.array(column, mask=skipped) for column in matrix.T]
+    if rows.decimal_comma and not _is_parquet(path):
+        columns = [pc.replace_substring(column.cast(pa.string()), ".", ",") for column in columns]
+
+    table = rows.table
+    for name, column in zip(new.names(len(columns)), columns, strict=True):
+        table = pa.table({name: column}) if table is None else table.append_column(name, column)
     if _is_parquet(path):
         write_parquet(path, table, rows)
         return []
+    numeric = {*rows.used, *range(table.num_columns - len(columns), table.num_columns)}
     if path.suffix.lower() == ".tsv":
-        return write_csv(path, table, "\t", numeric=rows.used)
-    delimiter = "," if rows.delimiter.isspace() else rows.delimiter
-    return write_csv(path, table, delimiter, numeric=rows.used)
+        return write_csv(path, table, "\t", numeric)
+    return write_csv(path, table, "," if rows.delimiter.isspace() else rows.delimiter, numeric)
 
 
 def _is_parquet(path: Path) -> bool:
