@@ -3,6 +3,7 @@
 A point is shared among the 4 ** d nodes around it by cubic B-splines. All arrays are float32.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gpu_unsup._core.device import Array, Device
@@ -28,14 +29,32 @@ class Reading(NamedTuple):
     ripple: float  # That change first gains this times t (1 - t) (1 - 2 t)
 
 
-def spread(points: Array, mesh: Mesh, device: Device) -> Array:
-    """Each node's total share of the points."""
-    return bodies_for(device, "mesh").spread(points, mesh, device)
+class Costs(NamedTuple):
+    """What a device takes for each way of summing, in nanoseconds. Tuples go by dimension."""
+
+    pair: tuple[float, ...]
+    near_pair: tuple[float, ...]
+    node: float  # Of the period
+    mesh: float
+    sorted_point: float
+    sort: float
+    quick_length: Callable[[int], int]  # The next length that is worth transforming
 
 
-def convolved(nodes: Array, spectrum: Array, period: tuple[int, ...], device: Device) -> Array:
-    """`irfftn(rfftn(nodes, period) * spectrum)` for a real spectrum, cut to `nodes.shape`."""
-    return bodies_for(device, "mesh").convolved(nodes, spectrum, period, device)
+def costs_on(device: Device) -> Costs:
+    """They depend on the kind of device alone, so that results do too."""
+    return bodies_for(device, "mesh").COSTS
+
+
+def convolved(
+    points: Array, mesh: Mesh, spectrum: Array, period: tuple[int, ...], device: Device
+) -> Array:
+    """`irfftn(rfftn(nodes, period) * spectrum)`, where a node holds its total share of the points.
+
+    The spectrum is real and the period even. The result begins with the mesh on each axis, and may
+    go on beyond it.
+    """
+    return bodies_for(device, "mesh").convolved(points, mesh, spectrum, period, device)
 
 
 def sample(nodes: Array, mesh: Mesh, queries: Array, reading: Reading, device: Device) -> Field:

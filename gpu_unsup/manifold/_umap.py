@@ -6,7 +6,6 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 
@@ -29,6 +28,7 @@ from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in_small, to_host
 from gpu_unsup._core.labels import take_in_labels
+from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup.kernels.layout import MOST_COMPONENTS, Forces
 from gpu_unsup.kernels.rows import Rows
@@ -264,7 +264,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             neighbors, twins = neighbors_of_new(search, queries, self._weighing.n_neighbors - 1)
             edges = graph.edges_of_new(neighbors, self._weighing, fixed.shape[0], device)
             placed = descent.place_among(fixed, edges, self._placing, device)
-            of_twins = xp.take(fixed, xp.clip(twins, min=0), axis=0)
+            of_twins = xp.take(fixed, xp.maximum(twins, 0), axis=0)
             placed = xp.where(twins[:, None] < 0, placed, of_twins)
             return table.recipient.deliver(placed, device, table.dtype)
 
@@ -275,26 +275,25 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         neighbors = self._neighbors(rows, metric, rng)
         edges = self._graph(neighbors, rows, metric, labels)
         copies = first_copies(neighbors, rows, metric)
-        order, places = map(device.read, local_order(neighbors.indices, device))
+        order, places = local_order(neighbors.indices, device)
         del neighbors
 
-        ordered, guide = edges[order], guide[order]
-        ordered.indices = places[ordered.indices].astype(ordered.indices.dtype, copy=False)
+        ordered, guide = graph.among(edges, order, places, device), xp.take(guide, order, axis=1)
         if isinstance(self.init, str) and self.init not in ("pca", "random"):
             points = start.spectral_start(ordered, guide, device)
-            guide = points if metric.is_precomputed else start.thickened(points, guide)
-        first = start.spread_out(guide, rng)
+            guide = points if metric.is_precomputed else start.thickened(points, guide, device)
+        first = start.spread_out(guide, rng, device)
         usual = 500 if n <= _MOST_ROWS_FOR_LONG_DESCENT else 200
         plan = descent.Descent(
             forces,
             usual if self.n_epochs is None else int(self.n_epochs),
-            descent.rounds_for(ordered),
+            descent.rounds_for(ordered, device),
             int(self.negative_sample_rate),
             float(self.learning_rate),
             int(rng.randint(2**31 - 1)),
         )
         positions = descent.lay_out(ordered, first, plan, device, verbose=bool(self.verbose))
-        positions = xp.take(positions, xp.take(device.put(places), copies), axis=0)
+        positions = xp.take(positions, xp.take(places, copies), axis=0)
 
         self._placing = plan._replace(
             n_epochs=_TRANSFORM_EPOCHS,
@@ -303,8 +302,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         )
         self._positions = move(xp.asarray(positions, copy=True), device, table.device)
         self.embedding_ = table.recipient.deliver(positions, device, table.dtype)
-        arrays = edges.data, edges.indices, edges.indptr
-        self.graph_ = table.recipient.deliver_sparse(arrays, n, CPU)
+        self.graph_ = table.recipient.deliver_sparse(edges[:3], n, device)
         self.device_ = device.name
 
     def _forces(self) -> Forces:
@@ -317,8 +315,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             a, b = descent.curve_for(float(self.min_dist), float(self.spread))
         return Forces(float(a), float(b), float(self.repulsion_strength))
 
-    def _guide(self, rows: Rows, metric: Metric, rng: np.random.RandomState) -> np.ndarray:
-        """The start, or for a spectral one, rough coordinates that it refines."""
+    def _guide(self, rows: Rows, metric: Metric, rng: np.random.RandomState) -> Array:
+        """The start, an axis to a line; or for a spectral one, rough coordinates to refine."""
         n, c = shape = rows.shape[0], int(self.n_components)
         if n < 2 or n * c >= 2**31:
             raise ValueError(
@@ -331,11 +329,11 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 raise ValueError(
                     f"init must have shape {shape} and finite values. Its shape is {given.shape}."
                 )
-            return given.astype(np.float64)
+            return rows.device.put(given.T.astype(np.float64))
         if self.init == "pca" and metric.is_precomputed:
             raise ParameterError("init='pca' needs the rows, and not precomputed distances.")
         if self.init == "random" or metric.is_precomputed:
-            return rng.uniform(-1, 1, shape)
+            return rows.device.put(rng.uniform(-1, 1, shape).T)
         return start.principal_coordinates(rows, c, n if self.init == "pca" else _GUIDE_ROWS)
 
     def _neighbors(self, rows: Rows, metric: Metric, rng: np.random.RandomState) -> Neighbors:
@@ -351,14 +349,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _graph(
         self, neighbors: Neighbors, rows: Rows, metric: Metric, labels: np.ndarray | None
-    ) -> csr_array:
+    ) -> Csr:
         device, share = rows.device, float(self.set_op_mix_ratio)
         cutoff = self.disconnection_distance or _LARGEST_DISTANCE.get(metric.name, math.inf)
         self._weighing = graph.weighing_for(neighbors, float(self.local_connectivity), device)
         edges = graph.fuzzy_graph(neighbors, self._weighing, share, float(cutoff), device)
         if labels is not None:
-            edges = graph.with_labels(edges, labels, float(self.target_weight))
-        if n_alone := np.count_nonzero(np.diff(edges.indptr) == 0):
+            edges = graph.with_labels(edges, labels, float(self.target_weight), device)
+        is_alone = edges.indptr[1:] == edges.indptr[:-1]
+        if n_alone := int(device.read(device.xp.count_nonzero(is_alone))):
             warnings.warn(
                 f"{n_alone:,} rows have no edge in the graph, so their places mean nothing. Raise "
                 "disconnection_distance or set_op_mix_ratio, or lower target_weight.",

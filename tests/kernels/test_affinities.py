@@ -81,10 +81,11 @@ def test_the_symmetric_graph_is_the_dense_formula(backend, of_sum, of_product):
     assert_array_equal(device.read(graph.indptr), expected.indptr)
 
 
-def test_the_local_order_brings_neighbours_together():
+def test_the_local_order_brings_neighbours_together(backend):
     X = np.random.default_rng(0).random((3000, 3))
     indices = KDTree(X).query(X, 11)[1][:, 1:]
-    order, places = local_order(indices, CPU)
+    device = backend.device
+    order, places = map(device.read, local_order(device.put(indices.astype(np.int32)), device))
     assert_array_equal(order[places], np.arange(3000))
     assert np.median(abs(places[indices] - places[:, None])) < 30
 

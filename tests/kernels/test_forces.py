@@ -7,9 +7,11 @@ from scipy.sparse import csr_array
 
 from gpu_unsup._algorithms.tsne.plan import Plan, choose_plan
 from gpu_unsup._algorithms.tsne.repulsion import Repulsion
+from gpu_unsup._core.device import CPU
 from gpu_unsup._core.matrix import Csr
+from gpu_unsup.kernels.boxes import Grid, cells_of, sorted_by_cell
 from gpu_unsup.kernels.forces import Motion, Pace, attraction, mismatch, step
-from gpu_unsup.kernels.mesh import Mesh, spread
+from gpu_unsup.kernels.mesh import Mesh, convolved, costs_on
 
 
 def cloud(n, d, scale=3.0, seed=0):
@@ -71,6 +73,26 @@ def test_exact_repulsion(backend, d, scale):
     check_repulsion(backend.device, cloud(45, d, scale))
 
 
+def check_cells(device, side=6):
+    """The grid covers the points' middle half, and leaves its own border empty."""
+    points, axes = cloud(200, 2, 4), np.array([[side / 4, side / 2]] * 2, np.float32)
+    places = np.array([[1, side - 2, side], [1, side - 2, 1]])
+    grid = Grid(device.put(axes), device.put(places), side**2)
+    homes = cells_of(device.put(points), grid, device)
+    expected = np.floor((points.astype(float) + 2) * side / 4).clip(1, side - 2) @ [side, 1]
+    assert_array_equal(device.read(homes), expected)
+    found = sorted_by_cell(device.put(points), homes, side**2, device)
+    columns, rows, starts = map(device.read, found)
+    assert rows.tolist() == sorted(range(200), key=expected.__getitem__)
+    assert_array_equal(columns.T, points[rows])
+    assert_array_equal(starts, (expected < np.arange(side**2 + 1)[:, None]).sum(axis=1))
+
+
+@pytest.mark.parametrize("side", [6, 270])
+def test_points_are_sorted_into_their_cells(backend, side):
+    check_cells(backend.device, side)
+
+
 def check_mesh(device, d=2, scale=3.0, spacing=0.4, cutoff=0.0):
     size = int(2 * scale / spacing) + 8
     shape = tuple(range(size, size + d))
@@ -107,16 +129,24 @@ def test_a_lone_point_hardly_pushes_itself(backend, d):
 
 def test_points_beyond_the_mesh_stay_on_it(backend):
     points = backend.device.put(np.array([[-1e9, 0], [3, 1e9], [np.nan, np.inf]], np.float32))
-    nodes = backend.device.read(spread(points, Mesh((6, 7), 1.0), backend.device))
-    assert nodes.sum() == pytest.approx(3)
+    unchanged = backend.device.put(np.ones((12, 8), np.float32))
+    nodes = convolved(points, Mesh((6, 7), 1.0), unchanged, (12, 14), backend.device)
+    assert backend.device.read(nodes)[:6, :7].sum() == pytest.approx(3)
 
 
 @pytest.mark.parametrize(("d", "scale"), [(1, 30), (2, 1e-6), (2, 20), (2, 2000), (3, 60)])
 def test_the_chosen_mesh_is_small_and_accurate(backend, d, scale):
     points = cloud(600, d, scale)
-    plan = choose_plan(abs(points).max(axis=0), points[:256], 20_000, 1.0)
+    plan = choose_plan(abs(points).max(axis=0), points[:256], 20_000, 1.0, costs_on(CPU))
     assert np.prod(plan.period) < 2e6
     check_repulsion(backend.device, points, plan, tolerance=0.08)
+
+
+def test_a_growing_picture_meets_few_shapes_of_transform_on_a_gpu(emulated):
+    points, costs = cloud(256, 2, 1), costs_on(emulated.device)
+    sizes = np.geomspace(1e-4, 150, 300)
+    plans = [choose_plan(np.full(2, size), size * points, 10**6, 1.0, costs) for size in sizes]
+    assert len({plan.period for plan in plans}) <= 10
 
 
 def check_step(device, n_normalizers=5):

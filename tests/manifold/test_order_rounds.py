@@ -10,7 +10,7 @@ from gpu_unsup._core.device import CPU
 
 def test_closed_groups_that_one_chain_points_into_join_it_at_once(monkeypatch):
     monkeypatch.setattr(
-        order, "connected_components", spy := Mock(wraps=order.connected_components)
+        order, "joined_by_first_links", spy := Mock(wraps=order.joined_by_first_links)
     )
     rows = np.arange(300)
     triangles = rows[:, None] // 3 * 3 + (rows[:, None] + [1, 2]) % 3

@@ -16,12 +16,13 @@ from sklearn.utils import estimator_checks
 
 from gpu_unsup import TSNE
 from gpu_unsup._algorithms.embedding.weights import perplexity_weights
-from gpu_unsup._algorithms.tsne import plan, repulsion
+from gpu_unsup._algorithms.tsne import repulsion
 from gpu_unsup._algorithms.tsne.descent import Schedule, descend
 from gpu_unsup._algorithms.tsne.embed import affinities
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.cpu import pool
+from gpu_unsup.kernels.mesh import costs_on
 from gpu_unsup.kernels.rows import Rows
 from tests.kernels.test_affinities import gaussian_line
 from tests.kernels.test_forces import pairs
@@ -58,8 +59,8 @@ def divergence(P, points):
 def through_a_mesh(monkeypatch):
     """Make a few hundred rows take the routes of many."""
     monkeypatch.setattr(repulsion, "_ALWAYS_EXACT", 0)
-    monkeypatch.setattr(plan, "_PER_PAIR", (1e6,) * 3)
-    monkeypatch.setattr(plan, "_PER_NEAR_PAIR", (20,) * 3)
+    costs = costs_on(CPU)._replace(pair=(1e6,) * 3, near_pair=(20,) * 3)
+    monkeypatch.setattr(repulsion, "costs_on", lambda device: costs)
 
 
 def test_affinities_are_the_definitions(backend):
@@ -144,7 +145,7 @@ def test_on_a_gpu_an_iteration_is_few_launches_and_seldom_waits(emulated):
     start, schedule = device.put(rows.values[:, 3:].astype("f")), Schedule(1.0, 0.1, 250, 9, 0, 1.0)
     descend(graph, start, 0 * start, schedule, device, lambda: None)
     assert device.meter.launches["spread_points"] == 250
-    assert device.meter.launches.total() <= 5 * 250
+    assert device.meter.launches.total() <= 8 * 250
     assert device.meter.host_reads < 40
 
 

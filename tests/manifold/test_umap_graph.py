@@ -92,7 +92,11 @@ def ring(n, reach):
 def test_the_spectral_start_makes_a_circle_of_each_ring(backend):
     graph = csr_array(block_diag([ring(240, 20), ring(30, 2), ring(3, 1), csr_array((1, 1))]))
     guide = np.random.default_rng(0).normal(size=(274, 2))
-    points = start.spectral_start(graph.astype("f4"), guide, backend.device)
+    device = backend.device
+    points = start.spectral_start(
+        on_device(graph.astype("f4"), device), device.put(guide.T), device
+    )
+    points = device.read(points).T
     assert np.isfinite(points).all()
     circles = points[:240], points[240:270]
     radii = [np.linalg.norm(circle - circle.mean(axis=0), axis=1) for circle in circles]
@@ -106,5 +110,5 @@ def test_the_spectral_start_finds_the_laplacians_eigenvectors():
     graph = csr_array(UMAP(n_epochs=0).fit(rows).graph_)
     roots = np.sqrt(graph.sum(axis=1))
     expected = np.linalg.eigh(graph.toarray() / np.outer(roots, roots))[1][:, [-2, -3]]
-    found = start.spectral_start(graph, np.zeros((400, 2)), CPU)
-    assert_allclose(np.abs(found.T @ expected), np.eye(2), atol=0.03)
+    found = start.spectral_start(on_device(graph, CPU), np.zeros((2, 400)), CPU)
+    assert_allclose(np.abs(found @ expected), np.eye(2), atol=0.03)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
-from gpu_unsup._algorithms.neighbors.lists import past_own
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._algorithms.neighbors.search import search_among
 from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.lists import past_own
 from gpu_unsup.kernels.rows import Rows
 
 # These subtract from 1, which can leave a rounding between equal rows.
@@ -46,15 +46,17 @@ def neighbors_of_new(search: Search, queries: Rows | None, k: int) -> tuple[Neig
 
 def first_copies(neighbors: Neighbors, rows: Rows, metric: Metric) -> Array:
     """For each of the rows whose `neighbors` these are, the first that equals it, as int64."""
-    device, own = rows.device, np.arange(rows.shape[0])
-    twins = device.read(_equal_rows(neighbors, rows, None, metric))
-    copies = np.where(twins < 0, own, np.minimum(twins, own))
+    device, xp = rows.device, rows.device.xp
+    own = xp.arange(rows.shape[0], dtype=xp.int64, device=device.handle)
+    twins = _equal_rows(neighbors, rows, None, metric)
+    copies = xp.where(twins < 0, own, xp.minimum(twins, own))
     if metric.name == "cosine":
-        blank = device.read(_is_blank(rows))
-        copies[blank] = blank.argmax()
-    while ((lower := copies[copies]) < copies).any():  # A list need not start with the first.
+        blank = _is_blank(rows)
+        copies = xp.where(blank, xp.min(xp.where(blank, own, rows.shape[0])), copies)
+    # A list need not start with the first.
+    while device.read(xp.any((lower := xp.take(copies, copies)) < copies)):
         copies = lower
-    return device.put(copies)
+    return copies
 
 
 def given_neighbors(

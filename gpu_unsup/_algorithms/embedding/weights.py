@@ -41,7 +41,7 @@ def fuzzy_weights(
 
     def positive(rank: int) -> Array:
         """The rank-th distance above 0, counted from 1, or the last if there are fewer."""
-        at = firsts + xp.clip(n_zeros + (rank - 1), max=k - 1)
+        at = firsts + xp.minimum(n_zeros + (rank - 1), k - 1)
         return xp.take(xp.reshape(distances, (-1,)), at)
 
     whole = min(int(local_connectivity), k)

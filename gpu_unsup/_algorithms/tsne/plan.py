@@ -16,20 +16,13 @@ from scipy.spatial.distance import pdist
 from scipy.special import binom
 
 from gpu_unsup.kernels.forces import freedom_in
-from gpu_unsup.kernels.mesh import Mesh
+from gpu_unsup.kernels.mesh import Costs, Mesh
 
 _FINE_SPACING = 0.47  # At a coarseness of 1
 _SPACINGS_PER_CUTOFF = 2.0
 _FEWEST_SPACINGS = 12  # Across the points, however close together they are
 _SMALLEST_EXTENT = 1e-10
 _MOST_NODES = 2**26
-
-# Nanoseconds of a core, by dimension.
-_PER_PAIR = (0.25, 0.3, 0.5)
-_PER_NEAR_PAIR = (0.5, 0.6, 1.0)
-_PER_NODE = 7
-_PER_MESH = 300_000
-_PER_SORTED_POINT = 150
 
 
 class Plan(NamedTuple):
@@ -43,7 +36,9 @@ def growth_allowed(extent: float) -> float:
     return 1.1 + 32 / (16 + extent**2)
 
 
-def choose_plan(reach: np.ndarray, sample: np.ndarray, n: int, coarseness: float) -> Plan | None:
+def choose_plan(
+    reach: np.ndarray, sample: np.ndarray, n: int, coarseness: float, costs: Costs
+) -> Plan | None:
     """The quickest way for n points within `reach` of 0 on each axis, or None for all pairs."""
     d = len(reach)
     if not coarseness:
@@ -51,15 +46,17 @@ def choose_plan(reach: np.ndarray, sample: np.ndarray, n: int, coarseness: float
     extents = 2 * np.maximum(reach, max(reach.max() / 2, _SMALLEST_EXTENT))
     fine = _FINE_SPACING * coarseness * math.sqrt(freedom_in(d))
     finest = min(fine, 2 ** math.floor(math.log2(extents.max() * coarseness / _FEWEST_SPACINGS)))
-    best, least, gaps = None, _PER_PAIR[d - 1] * n * n, None
+    best, least, gaps = None, costs.pair[d - 1] * n * n, None
     spacing, cutoff = finest, 0.0
     while cutoff < extents.max() / 2:
-        period = _period(extents, spacing)
-        cost = _PER_MESH + _PER_NODE * math.prod(period)
+        period = _period(extents, spacing, costs)
+        cost = costs.mesh + costs.node * math.prod(period)
         if cutoff:
+            if (sorting := costs.sort + costs.sorted_point * n) + costs.mesh > least:
+                break
             gaps = pdist(sample, "chebyshev") if gaps is None else gaps
-            near = _PER_NEAR_PAIR[d - 1] * n * n * np.mean(gaps < 1.4 * cutoff)
-            if (sorting := _PER_SORTED_POINT * n) + near > least:
+            near = costs.near_pair[d - 1] * n * n * np.mean(gaps < 1.4 * cutoff)
+            if sorting + near > least:
                 break
             cost += sorting + near
         if cost < least and math.prod(period) <= _MOST_NODES:
@@ -70,10 +67,10 @@ def choose_plan(reach: np.ndarray, sample: np.ndarray, n: int, coarseness: float
     return best
 
 
-def _period(extents: np.ndarray, spacing: float) -> tuple[int, ...]:
+def _period(extents: np.ndarray, spacing: float, costs: Costs) -> tuple[int, ...]:
     """Twice the points' span. The last tenth of their growth only misplaces the weakest pairs."""
     spans = extents * (growth_allowed(extents.max()) - 0.1) / spacing + 6
-    return tuple(2 * fft.next_fast_len(math.ceil(min(span, _MOST_NODES)), True) for span in spans)
+    return tuple(2 * costs.quick_length(math.ceil(min(span, _MOST_NODES))) for span in spans)
 
 
 def smoothing(cutoff: float, d: int) -> tuple[float, ...]:

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.sparse import csr_array
 
-from gpu_unsup._algorithms.umap.graph import on_device
 from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
@@ -70,19 +68,20 @@ def partners_in(graph: Csr, phases: Array, device: Device) -> Array:
     return device.adopt(drawn.T)
 
 
-def rounds_for(graph: csr_array) -> int:
+def rounds_for(graph: Csr, device: Device) -> int:
     """In an epoch, an edge pulls each of its ends as often as its weight over the largest."""
-    drawn = graph.data.sum(dtype=np.float64) / graph.data.max(initial=1e-30)
+    xp, weights = device.xp, graph.data
+    if not weights.shape[0]:
+        return 1
+    drawn = float(device.read(xp.sum(xp.astype(weights, xp.float64)) / xp.max(weights)))
     return max(1, math.ceil(drawn / graph.shape[0] / PULLS_PER_ROUND))
 
 
-def lay_out(
-    graph: csr_array, start: np.ndarray, descent: Descent, device: Device, *, verbose: bool
-) -> Array:
+def lay_out(graph: Csr, start: Array, descent: Descent, device: Device, *, verbose: bool) -> Array:
     """Move all the vertices of a symmetric graph from their float32 `start`."""
-    phases = device.put(np.random.default_rng([descent.seed, 1]).random(len(start)))
-    partners = partners_in(on_device(graph, device), phases, device)
-    return _descend(device.put(start), None, partners, descent, device, verbose)
+    phases = device.put(np.random.default_rng([descent.seed, 1]).random(start.shape[0]))
+    partners = partners_in(graph, phases, device)
+    return _descend(start, None, partners, descent, device, verbose)
 
 
 def place_among(fixed: Array, graph: Csr, descent: Descent, device: Device) -> Array:

@@ -1,4 +1,4 @@
-"""UMAP's fuzzy graph. Between the stages it lies on the host, as a SciPy array."""
+"""UMAP's fuzzy graph. Once it is reordered, a line's columns need not ascend."""
 
 import math
 from typing import NamedTuple
@@ -8,9 +8,11 @@ from scipy.sparse import csr_array
 
 from gpu_unsup._algorithms.embedding.neighbors import Neighbors
 from gpu_unsup._algorithms.embedding.weights import Memberships, fuzzy_weights
-from gpu_unsup._core.device import Device
-from gpu_unsup._core.matrix import Csr
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.affinities import symmetric_graph
+from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.take import take_rows
 
 _FROM_UNLABELLED = 1.0  # The distance between a missing label and any other
 _BETWEEN_CLASSES = 2.5  # Over 1 - target_weight
@@ -33,22 +35,26 @@ def weighing_for(neighbors: Neighbors, local_connectivity: float, device: Device
 
 def fuzzy_graph(
     neighbors: Neighbors, weighing: Weighing, union_share: float, cutoff: float, device: Device
-) -> csr_array:
+) -> Csr:
     """Neighbours at `cutoff` or beyond get no edge."""
     weights = weighing.memberships(neighbors, device).weights
     weights = device.xp.where(neighbors.distances < cutoff, weights, 0.0)
     factors = {"of_sum": union_share, "of_product": 1 - 2 * union_share}
-    graph = symmetric_graph(weights, neighbors.indices, device, **factors)
-    data, indices, indptr = map(device.read, graph[:3])
-    narrow = indptr.astype(np.int32) if len(data) < 2**31 else indptr  # Or SciPy widens the rest.
-    return csr_array((data, indices, narrow), graph.shape)
+    return symmetric_graph(weights, neighbors.indices, device, **factors)
 
 
-def with_labels(graph: csr_array, labels: np.ndarray, target_weight: float) -> csr_array:
-    """Weaken the edges between classes, then restore each row's strongest edge to 1.
+def among(graph: Csr, members: Array, places: Array, device: Device) -> Csr:
+    """The graph of these vertices, which have no edge to others. `places` renumbers them."""
+    data, indices, indptr, (n, _) = take_rows(Rows(graph, device, 1.0), members).values
+    return Csr(data, device.xp.take(places, indices), indptr, (n, n))
+
+
+def with_labels(edges: Csr, labels: np.ndarray, target_weight: float, device: Device) -> Csr:
+    """Weaken the edges between classes, then restore each row's strongest edge to 1, on the host.
 
     `labels` are integers, of which -1 means unknown.
     """
+    graph = map_arrays(device.read, edges)
     lengths = np.diff(graph.indptr)
     own, other = np.repeat(labels, lengths), labels[graph.indices]
     across = math.exp(-_BETWEEN_CLASSES / (1 - target_weight)) if target_weight < 1 else 0.0
@@ -59,7 +65,7 @@ def with_labels(graph: csr_array, labels: np.ndarray, target_weight: float) -> c
     weak.data /= np.repeat(np.where(strongest > 0, strongest, 1), lengths)
     union = (weak + weak.T - weak * weak.T).astype(np.float32)
     union.eliminate_zeros()
-    return union
+    return on_device(union, device)
 
 
 def edges_of_new(neighbors: Neighbors, weighing: Weighing, n_fitted: int, device: Device) -> Csr:

@@ -1,17 +1,17 @@
-"""Where the descent starts. Coordinates are float64 on the host; only the products are not."""
+"""Where the descent starts. Coordinates are float64, with one line for each axis."""
 
 import numpy as np
-from scipy.linalg import orthogonal_procrustes
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from gpu_unsup._algorithms.eigen import Problem, largest_eigenpairs
 from gpu_unsup._algorithms.pca.axes import Request, checked_moments, principal_axes
 from gpu_unsup._algorithms.pca.projection import project
-from gpu_unsup._algorithms.umap.graph import on_device
+from gpu_unsup._algorithms.umap.graph import among
 from gpu_unsup._core.blas import single_threaded_blas
-from gpu_unsup._core.device import Device
+from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup.kernels.connected import components_of
 from gpu_unsup.kernels.csr_products import csr_multiplier
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
@@ -25,10 +25,11 @@ _RADIUS = 8.0  # Root mean square, near a finished layout's: the whole is slow t
 _SHARE_OF_GUIDE = 0.4
 _JITTER = 1e-4
 _BULK, _REACH = 0.9, 1.5  # A point is far beyond so many times the radius that holds this share.
+_SAMPLE_POINTS = 4096  # That radius and the middle come from so many.
 
 
 @single_threaded_blas()
-def principal_coordinates(rows: Rows, c: int, n_sampled: int) -> np.ndarray:
+def principal_coordinates(rows: Rows, c: int, n_sampled: int) -> Array:
     """Along the principal axes of about so many rows. Axes that the rows lack give zeros."""
     (n, d), device, sample = rows.shape, rows.device, rows
     if n > n_sampled:
@@ -36,34 +37,45 @@ def principal_coordinates(rows: Rows, c: int, n_sampled: int) -> np.ndarray:
         sample = take_rows(rows, device.put(np.sort(chosen)))
     moments, count = checked_moments(sample), min(c, d, sample.shape[0])
     axes = principal_axes(sample, moments, Request(count, is_single=True, tol=_TOLERANCE))
-    coordinates = np.zeros((n, c))
-    coordinates[:, :count] = device.read(project(rows, moments.mean, axes.directions))
-    return _standardised(coordinates)
+    xp, coordinates = device.xp, device.full((c, n), 0, device.xp.float64)
+    coordinates[:count, :] = xp.astype(project(rows, moments.mean, axes.directions), xp.float64).T
+    return _standardised(coordinates, device)
 
 
-def spectral_start(graph: csr_array, guide: np.ndarray, device: Device) -> np.ndarray:
+def spectral_start(graph: Csr, guide: Array, device: Device) -> Array:
     """Laplacian eigenmaps of a symmetric graph, for each connected component by itself.
 
     `guide` has rough coordinates for the vertices. They say where each component lies.
     """
-    n, c = guide.shape
-    # In a symmetric graph the strong components are all there are, and need no transpose.
-    count, labels = connected_components(graph, connection="strong")
+    xp, (c, n) = device.xp, guide.shape
+    count, labels = components_of(graph, device)
     if count == 1:
         return _eigenmap(graph, guide, device)
 
-    sizes = np.bincount(labels)
-    centers = np.stack([np.bincount(labels, column) for column in guide.T], 1) / sizes[:, None]
-    shapes = guide - centers[labels]
+    order = xp.astype(xp.argsort(labels, stable=True), xp.int32)
+    places = xp.astype(xp.argsort(order, stable=False), xp.int32)
+    labels, guide = xp.take(labels, order), xp.take(guide, order, axis=1)
+    own = xp.arange(n + 1, dtype=xp.int32, device=device.handle)
+    starts = xp.astype(xp.searchsorted(labels, own[: count + 1]), xp.int64)
+    members = Csr(device.full(n, 1, xp.float32), own[:n], starts, (count, n))
+    add_up, bounds = csr_multiplier(members, device), device.read(starts)
+    sizes = np.diff(bounds)
+
+    def for_each_member(values: np.ndarray) -> Array:
+        return xp.take(device.put(values.T), labels, axis=1)
+
+    centers = device.read(add_up(guide.T)) / sizes[:, None]
+    shapes = guide - for_each_member(centers)
     largest = np.argsort(-sizes, kind="stable")[:_MOST_SOLVED]
-    for component in largest:
-        members = np.flatnonzero(labels == component)
-        shape = _eigenmap(graph[members][:, members], shapes[members], device)
-        shapes[members] = _standardised(shape)
-    spreads = np.sqrt(np.bincount(labels, np.vecdot(shapes, shapes)) / sizes)
+    for first, stop in np.c_[bounds[largest], bounds[largest + 1]].tolist():
+        part = among(graph, order[first:stop], places, device)
+        part = part._replace(indices=part.indices - first)
+        shape = _eigenmap(part, shapes[:, first:stop], device)
+        shapes[:, first:stop] = _standardised(shape, device)
+    spreads = np.sqrt(device.read(add_up(_squares(shapes, device)[:, None]))[:, 0] / sizes)
     radii = (sizes / n) ** (1 / max(c, 2))
-    shapes *= (radii / np.where(spreads > 0, spreads, 1))[labels, None]
-    return shapes + _apart(centers, radii, largest)[labels]
+    shapes *= for_each_member((radii / np.where(spreads > 0, spreads, 1))[:, None])
+    return xp.take(shapes + for_each_member(_apart(centers, radii, largest)), places, axis=1)
 
 
 def _apart(centers: np.ndarray, radii: np.ndarray, largest: np.ndarray) -> np.ndarray:
@@ -81,56 +93,64 @@ def _apart(centers: np.ndarray, radii: np.ndarray, largest: np.ndarray) -> np.nd
 
 
 @single_threaded_blas()
-def _eigenmap(graph: csr_array, guide: np.ndarray, device: Device) -> np.ndarray:
+def _eigenmap(graph: Csr, guide: Array, device: Device) -> Array:
     """The leading eigenvectors but the first of a connected graph's normalised adjacency."""
-    n, c = guide.shape
-    if n <= c + 1:
+    xp, (c, n) = device.xp, guide.shape
+    if n <= (width := c + 1):
         return guide
-    roots = np.sqrt(graph.sum(axis=1, dtype=np.float64))
-    width = c + 1
     if n <= max(_LARGEST_DENSE, 4 * width):
-        return np.linalg.eigh(graph.toarray() / roots / roots[:, None])[1][:, -2 : -2 - c : -1]
+        dense = csr_array(map_arrays(device.read, graph)[:3], graph.shape).toarray().astype(float)
+        roots = np.sqrt(dense.sum(axis=1))
+        return device.put(np.linalg.eigh(dense / roots / roots[:, None])[1].T[-2 : -2 - c : -1])
 
-    multiply = csr_multiplier(on_device(graph, device), device)
-    scales = device.put(1 / roots[:, None])
+    multiply, ones = csr_multiplier(graph, device), device.full((1, n), 1, xp.float64)
+    scales = 1 / xp.sqrt(multiply(ones.T))
     problem = Problem(
         lambda columns: scales * multiply(scales * columns),
-        *(n, width, 30.0 * graph.nnz, device, device.xp.float32, _TOLERANCE),
+        *(n, width, 30.0 * graph.data.shape[0], device, xp.float32, _TOLERANCE),
     )
     # A long, thin graph would take thousands of passes. Cut short, they leave a smoothed guide.
     passes = max(round(_PASSES_OF_ONE_COLUMN / width**0.5), problem.passes_within(_BUDGET, width))
-    noise = np.random.default_rng(0).normal(0, 0.1, guide.shape)
-    first = np.column_stack([np.ones(n), guide / (guide.std() or 1.0) + noise]) * roots[:, None]
-    start = device.put(first.astype(np.float32))
-    vectors = largest_eigenpairs(problem, width, passes, start=start).vectors
-    return device.read(vectors)[1:].T.astype(np.float64)
+    noise = device.put(0.1 * np.random.default_rng(0).standard_normal(guide.shape, np.float32))
+    size = float(device.read(xp.mean(guide * guide))) ** 0.5 or 1.0
+    first = xp.astype(xp.concat([ones, guide / size + noise]) / scales.T, xp.float32)
+    vectors = largest_eigenpairs(problem, width, passes, start=first.T).vectors
+    return xp.astype(vectors[1:, :], xp.float64)
 
 
 @single_threaded_blas()
-def thickened(points: np.ndarray, guide: np.ndarray) -> np.ndarray:
+def thickened(points: Array, guide: Array, device: Device) -> Array:
     """With a little of the guide added. Eigenmaps flatten clusters, which then unfold twisted."""
-    points, guide = _standardised(points), _standardised(guide)
-    return points + _SHARE_OF_GUIDE * guide @ orthogonal_procrustes(guide, points)[0]
+    points, guide = _standardised(points, device), _standardised(guide, device)
+    left, _, right = np.linalg.svd(device.read(points @ guide.T))  # Procrustes' rotation
+    return points + device.put(_SHARE_OF_GUIDE * left @ right) @ guide
 
 
-def spread_out(points: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """As float32 about the origin, on the descent's scale, with no two points equal."""
-    jitter = rng.uniform(-_JITTER, _JITTER, points.shape)
-    return (_RADIUS * _standardised(points) + jitter).astype(np.float32)
+def spread_out(points: Array, rng: np.random.RandomState, device: Device) -> Array:
+    """Float32 positions, one to a line, about the origin and on the descent's scale. All differ."""
+    jitter = device.put(rng.uniform(-_JITTER, _JITTER, points.shape))
+    points = device.xp.astype(_RADIUS * _standardised(points, device) + jitter, device.xp.float32)
+    return device.adopt(points.T)
 
 
-def _standardised(points: np.ndarray) -> np.ndarray:
+def _squares(points: Array, device: Device) -> Array:
+    return device.xp.sum(points * points, axis=0)
+
+
+def _standardised(points: Array, device: Device) -> Array:
     """About the origin, with a root mean square of 1, and with far points drawn in.
 
     An outlier, or an eigenvector that lies on a few rows, would set the scale. And as pulls fade
     with distance, a point that starts far out stays there.
     """
-    points = points / (np.abs(points).max() or 1.0)
-    points -= np.median(points, axis=0)
-    radii = np.sqrt(np.vecdot(points, points))
-    if limit := _REACH * np.quantile(radii, _BULK):
-        is_far = radii > limit
-        shares = limit / radii[is_far, None]
-        points[is_far] *= shares * (1.5 - 0.5 * shares)  # In order, and within 1.5 limits.
-    points -= points.mean(axis=0)
-    return points / (np.sqrt(np.vecdot(points, points).mean()) or 1.0)
+    xp, n = device.xp, points.shape[1]
+    points = points / (float(device.read(xp.max(xp.abs(points)))) or 1.0)
+    chosen = np.random.default_rng(0).choice(n, min(n, _SAMPLE_POINTS), replace=False)
+    some = device.read(xp.take(points, device.put(chosen), axis=1))
+    middle = np.median(some, axis=1, keepdims=True)
+    points -= device.put(middle)
+    if limit := _REACH * float(np.quantile(np.linalg.norm(some - middle, axis=0), _BULK)):
+        shares = limit / xp.maximum(xp.sqrt(_squares(points, device)), limit)
+        points *= shares * (1.5 - 0.5 * shares)  # In order, and within 1.5 limits.
+    points -= xp.mean(points, axis=1, keepdims=True)
+    return points / (float(device.read(xp.mean(_squares(points, device)))) ** 0.5 or 1.0)

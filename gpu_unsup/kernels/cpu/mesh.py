@@ -1,6 +1,7 @@
 """The CPU bodies of the mesh. The four nodes along the last axis make one vector."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,17 @@ from gpu_unsup.kernels.cpu.point_vectors import quad
 from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import Vector, fma, lane, load, store, total
 from gpu_unsup.kernels.forces import Field
-from gpu_unsup.kernels.mesh import Mesh, Reading
+from gpu_unsup.kernels.mesh import Costs, Mesh, Reading
 
+COSTS = Costs(
+    pair=(0.25, 0.3, 0.5),
+    near_pair=(0.5, 0.6, 1.0),
+    node=7,
+    mesh=300_000,
+    sorted_point=150,
+    sort=0,
+    quick_length=partial(fft.next_fast_len, real=True),
+)
 _NODES_PER_BLOCK = 2**16  # A block's transform stays in the cache.
 
 
@@ -53,7 +63,7 @@ def _spread(shape: tuple[int, ...], scale: Any, points: np.ndarray, nodes: np.nd
                 store(nodes, at, fma(along_x, share, load(nodes, at, along_x)))
 
 
-def spread(points: np.ndarray, mesh: Mesh, device: Device) -> np.ndarray:
+def _shares(points: np.ndarray, mesh: Mesh) -> np.ndarray:
     """Fixed blocks of points fill meshes of their own, which are added in order."""
     n, size, scale = len(points), math.prod(mesh.shape), np.float32(1 / mesh.spacing)
     n_parts = min(1 << (n // max(size // 8, 2**14)).bit_length() >> 1, 8) or 1
@@ -64,9 +74,10 @@ def spread(points: np.ndarray, mesh: Mesh, device: Device) -> np.ndarray:
 
 
 def convolved(
-    nodes: np.ndarray, spectrum: np.ndarray, period: tuple[int, ...], device: Device
+    points: np.ndarray, mesh: Mesh, spectrum: np.ndarray, period: tuple[int, ...], device: Device
 ) -> np.ndarray:
     """One axis at a time, which skips the lines that hold only padding, in fixed blocks."""
+    nodes = _shares(points, mesh)
     lines, length, inner = nodes.reshape(-1, nodes.shape[-1]), period[-1], range(nodes.ndim - 1)
     waves, out = np.empty((len(lines), spectrum.shape[-1]), np.complex64), np.empty_like(lines)
 

@@ -7,12 +7,12 @@ from gpu_unsup.kernels.cuda.catalog import constant
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
 from gpu_unsup.kernels.forces import Cells, Field, Motion, Pace, freedom_in
 
-_TEAM = constant("forces.cu", "TEAM")
+_EDGE_TEAM, _NEAR_TEAM = (constant("forces.cu", name) for name in ("EDGE_TEAM", "NEAR_TEAM"))
 
 
 def _steps(pairs: int, d: int) -> int:
-    """For one lane of a query that has this many pairs."""
-    return (1 + pairs // _TEAM) * (16 + 2 * d) * ceil_div(d, 3)
+    """For a lane that takes this many pairs."""
+    return (1 + pairs) * (16 + 2 * d) * ceil_div(d, 3)
 
 
 def follow_edges(
@@ -25,8 +25,8 @@ def follow_edges(
 ) -> None:
     (m, d), launch = queries.shape, Launcher(device, points.dtype)
     arguments = *graph[:3], queries, m, points, d, pulls, costs
-    steps = _steps(graph.data.size // m, d)
-    launch.in_turns("follow_edges", threads_for(m * _TEAM), steps, *arguments)
+    steps = _steps(graph.data.size // (m * _EDGE_TEAM), d)
+    launch.in_turns("follow_edges", threads_for(m * _EDGE_TEAM), steps, *arguments)
 
 
 def add_near_field(
@@ -40,7 +40,8 @@ def add_near_field(
     (d, n), m, launch = cells.columns.shape, homes.shape[0], Launcher(device, cells.columns.dtype)
     points = device.adopt(cells.columns), *cells[1:], cells.runs.shape[0], n, d
     arguments = *points, queries, homes, m, *smooth, *field
-    launch.in_turns("add_near_field", threads_for(m * _TEAM), _steps(n, d), *arguments)
+    blocks, steps = threads_for(m * _NEAR_TEAM), _steps(n // _NEAR_TEAM, d)
+    launch.in_turns("add_near_field", blocks, steps, *arguments)
 
 
 def step(

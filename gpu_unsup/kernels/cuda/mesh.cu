@@ -1,12 +1,13 @@
-// Contracts: spread() and sample().
+// Contracts: convolved() and sample().
 //
-// Threads
-//   One per point. Axes are counted from the last, and one that the mesh lacks has a single node.
+// Axes are counted from the last, and one that the mesh lacks has a single node.
+//
 // Repeatability
 //   Shares are added as integers, with SHARE_BITS bits after the point, so in any order.
 #include "common.cuh"
 
 constexpr int SHARE_BITS = 30;
+constexpr int SUPPORT = 4;  // A spline's nodes along an axis
 
 // A point's first node along an axis, its cubic B-spline shares of four nodes, and their slopes.
 struct Spline {
@@ -28,45 +29,68 @@ struct Spline {
   }
 };
 
-// Calls `visit(node, a, b, c)` for the nodes around a point.
+// Calls `visit(first node, b, c)` for the lines of nodes around a point.
 template <typename Visit>
-__device__ inline void each_node(const Spline& x, const Spline& y, const Spline& z, int nx, int ny,
+__device__ inline void each_line(const Spline& x, const Spline& y, const Spline& z, int nx, int ny,
                                  Visit visit) {
 #pragma unroll
-  for (int c = 0; c < 4; ++c)
+  for (int c = 0; c < SUPPORT; ++c)
 #pragma unroll
-    for (int b = 0; b < 4; ++b) {
-      if (c >= z.count || b >= y.count) continue;
-      const long long line = ((long long)(z.node + c) * ny + y.node + b) * nx + x.node;
-#pragma unroll
-      for (int a = 0; a < 4; ++a) visit(line + a, a, b, c);
-    }
+    for (int b = 0; b < SUPPORT; ++b)
+      if (c < z.count && b < y.count)
+        visit(((long long)(z.node + c) * ny + y.node + b) * nx + x.node, b, c);
 }
 
+// Threads
+//   SUPPORT to a point, one for each node of a line, so that their additions travel together.
+// Memory
+//   Points take the `copies` of the mesh in turn. Additions to one address wait for each other, and
+//   early in a descent all points lie around a few nodes.
 __global__ void spread_points(const float* points, int n, int d, int nz, int ny, int nx,
-                              float scale, unsigned long long* nodes) {
-  if (grid_thread() >= n) return;
-  const float* point = points + grid_thread() * d;
+                              float scale, int copies, unsigned long long* nodes) {
+  if (grid_thread() / SUPPORT >= n) return;
+  const int i = grid_thread() / SUPPORT, a = threadIdx.x % SUPPORT;
+  const float* point = points + (long long)i * d;
   const Spline x(point, d - 1, nx, scale), y(point, d - 2, ny, scale), z(point, d - 3, nz, scale);
-  each_node(x, y, z, nx, ny, [&](long long node, int a, int b, int c) {
-    const float share = x.shares[a] * y.shares[b] * z.shares[c];
-    atomicAdd(nodes + node, (unsigned long long)unsigned(fma(share, float(1 << SHARE_BITS), 0.5f)));
+  const float along = a < 2 ? (a ? x.shares[1] : x.shares[0]) : a == 2 ? x.shares[2] : x.shares[3];
+  nodes += (long long)(i % copies) * nz * ny * nx + a;
+  each_line(x, y, z, nx, ny, [&](long long line, int b, int c) {
+    const float share = along * y.shares[b] * z.shares[c];
+    atomicAdd(nodes + line, (unsigned long long)unsigned(fma(share, float(1 << SHARE_BITS), 0.5f)));
   });
 }
 
-__global__ void sample_mesh(const float* queries, int m, int d, int nz, int ny, int nx, float scale,
-                            const float* __restrict__ nodes, float level, float slope, float ripple,
-                            float* potentials, float* pushes) {
+// Adds up the copies, into the corner of a period that is otherwise zero. One thread per node of it.
+__global__ void pad_nodes(const unsigned long long* __restrict__ shares, int copies, int nz, int ny,
+                          int nx, int pz, int py, int px, float unit, float* nodes) {
+  const int at = grid_thread(), x = at % px, y = at / px % py, z = at / px / py;
+  if (z >= pz) return;
+  unsigned long long total = 0;
+  if (x < nx && y < ny && z < nz) {
+#pragma unroll 8
+    for (int copy = 0; copy < copies; ++copy) total += shares[((copy * nz + z) * ny + y) * nx + x];
+  }
+  nodes[at] = total * unit;
+}
+
+// One thread per query. The array of `nodes` ends in axes of lengths `py` and `px`.
+__global__ void sample_mesh(const float* queries, int m, int d, int nz, int ny, int nx, int py,
+                            int px, float scale, const float* __restrict__ nodes, float level,
+                            float slope, float ripple, float* potentials, float* pushes) {
   const long long i = grid_thread();
   if (i >= m) return;
   const float* point = queries + i * d;
   const Spline x(point, d - 1, nx, scale), y(point, d - 2, ny, scale), z(point, d - 3, nz, scale);
   float value = 0, by_x = 0, by_y = 0, by_z = 0;
-  each_node(x, y, z, nx, ny, [&](long long node, int a, int b, int c) {
-    value = fma(nodes[node] * x.shares[a], y.shares[b] * z.shares[c], value);
-    by_x = fma(nodes[node] * x.slopes[a], y.shares[b] * z.shares[c], by_x);
-    by_y = fma(nodes[node] * x.shares[a], y.slopes[b] * z.shares[c], by_y);
-    by_z = fma(nodes[node] * x.shares[a], y.shares[b] * z.slopes[c], by_z);
+  each_line(x, y, z, px, py, [&](long long line, int b, int c) {
+#pragma unroll
+    for (int a = 0; a < SUPPORT; ++a) {
+      const float node = nodes[line + a];
+      value = fma(node * x.shares[a], y.shares[b] * z.shares[c], value);
+      by_x = fma(node * x.slopes[a], y.shares[b] * z.shares[c], by_x);
+      by_y = fma(node * x.shares[a], y.slopes[b] * z.shares[c], by_y);
+      by_z = fma(node * x.shares[a], y.shares[b] * z.slopes[c], by_z);
+    }
   });
   potentials[i] = value + level;
   pushes[i * d + d - 1] = slope * fma(ripple, x.ripple, by_x);

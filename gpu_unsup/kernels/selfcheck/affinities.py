@@ -1,8 +1,9 @@
-"""The bandwidth search and the symmetric graph, under t-SNE and UMAP."""
+"""The bandwidth search, the symmetric graph and its components, under t-SNE and UMAP."""
 
 import numpy as np
 
 from gpu_unsup.kernels.affinities import decaying_weights, symmetric_graph
+from gpu_unsup.kernels.connected import components_of, joined_by_first_links
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
 
@@ -21,3 +22,6 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     graph = symmetric_graph(weights, indices, device, of_sum=1, of_product=-1)
     yield "the graph's weights", graph.data
     yield "the graph's columns", graph.indices
+    yield "the graph's components", components_of(graph, device)[1]
+    sources, targets = map(device.put, (30 * X[:40, :2].T - 30).astype(np.int32))
+    yield "joined groups", joined_by_first_links(sources, targets, 31, device)[1]

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels import forces
-from gpu_unsup.kernels.mesh import Mesh, Reading, convolved, sample, spread
+from gpu_unsup.kernels.boxes import Grid, cells_of, sorted_by_cell
+from gpu_unsup.kernels.mesh import Mesh, Reading, convolved, sample
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
 
@@ -16,10 +17,12 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     device, xp, n = rows.device, rows.device.xp, 37
     points, mesh = device.put(4 * X[:n] - 6), Mesh((12, 14), 0.5)
     spectrum = device.put(np.linspace(1, 0, 24 * 15, dtype=np.float32).reshape(24, 15))
-    nodes = convolved(spread(points, mesh, device), spectrum, (24, 28), device)
+    nodes = convolved(points, mesh, spectrum, (24, 28), device)
     field = sample(nodes, mesh, points, Reading(1.0, -0.5, 0.3), device)
-    layout = np.arange(n), np.array([0, n]), np.array([[0, 1]])
-    cells, homes = forces.Cells(points.T, *map(device.put, layout)), device.full(n, 0, xp.int64)
+    axes, places = np.array([[1, 2], [1, 2]], np.float32), np.array([[1, 3, 5], [1, 3, 1]])
+    homes = cells_of(points, Grid(device.put(axes), device.put(places), 25), device)
+    runs = device.put(np.array([[-6, -3], [-1, 2], [4, 7]]))
+    cells = forces.Cells(*sorted_by_cell(points, homes, 25, device), runs)
     forces.add_near_field(field, cells, None, homes, (4.0, 0.2, 0.04, 0.008, 0.0016), device)
     yield "potentials", field.potentials
     yield "pushes", field.pushes

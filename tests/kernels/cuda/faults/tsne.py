@@ -29,9 +29,24 @@ FAULTS = {
         partial(test_forces.check_mesh, scale=12, spacing=1.5, cutoff=5.5),
     ),
     "a share that replaces the others at its node": (
-        "atomicAdd(nodes + node, ",
-        "atomicMax(nodes + node, ",
+        "atomicAdd(nodes + line, ",
+        "atomicMax(nodes + line, ",
         test_forces.check_mesh,
+    ),
+    "a copy of the mesh left out": (
+        "copy < copies; ++copy) total += shares",
+        "copy < copies - 1; ++copy) total += shares",
+        partial(test_forces.check_mesh, d=1),
+    ),
+    "an edge past the end of its line": (
+        "at + e * EDGE_TEAM < end",
+        "at < end",
+        test_forces.check_attraction,
+    ),
+    "a cell that starts after its points": (
+        "homes[rows[middle]] < i",
+        "homes[rows[middle]] <= i",
+        test_forces.check_cells,
     ),
     "a gain without a floor": ("0.8f, 0.01f)", "0.8f, 0.0f)", test_forces.check_step),
 }

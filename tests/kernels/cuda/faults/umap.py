@@ -1,7 +1,8 @@
-"""Faults in UMAP's descent, and in the ranking of listed neighbours."""
+"""Faults in UMAP's components and descent, and in the ranking of listed neighbours."""
 
 from functools import partial
 
+from tests.kernels.test_connected import check_first_links, check_graph
 from tests.kernels.test_layout import check_epoch
 from tests.kernels.test_listed import check_listed
 
@@ -19,5 +20,11 @@ FAULTS = {
         check_epoch,
     ),
     "threads go past the last vertex": ("min(wanted, n - 1LL)", "wanted", check_epoch),
+    "later links join too": ("firsts[source] == link", "firsts[source] <= link", check_first_links),
+    "a parent is taken for the root": (
+        "UnionFind{parents, own}.find(grid_thread())",
+        "parents[grid_thread()]",
+        check_graph,
+    ),
     "a gap in a list is measured": ("lists[at] < 0 ? widen", "false ? widen", check_listed),
 }
