@@ -30,7 +30,7 @@ def explained_variance(pca: Any, *, ax: Axes | None = None) -> Axes:
     """
     shares = fitted(pca, "explained_variance_ratio_", "PCA")
     ax, numbers = axes_or_new(ax), np.arange(1, len(shares) + 1)
-    total = f"running total ({shares.sum():.1%} in all)"
+    total = f"running total, to {shares.sum():.1%}"
     marker = "o" if len(shares) <= _MOST_BARS / 2 else ""
     ax.plot(numbers, np.cumsum(shares), color=ACCENT, marker=marker, markersize=4, label=total)
     if len(shares) <= _MOST_BARS:
@@ -39,7 +39,8 @@ def explained_variance(pca: Any, *, ax: Axes | None = None) -> Axes:
         ax.stairs(shares, np.r_[0, numbers] + 0.5, fill=True, color=MAIN, label="each component")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="component", ylabel="share of the variance", ylim=(0, 1.03))
+    ax.set(xlabel="component", ylabel="share of the variance")
+    ax.set(xlim=(0.4, len(shares) + 0.6), ylim=(0, 1.03))
     ax.grid(axis="y", alpha=0.3)
     ax.legend(loc="best")
     return ax

@@ -22,7 +22,7 @@ def dendrogram(
     tree: Any,
     row_names: Sequence[Any] | None = None,
     *,
-    max_leaves: int = 40,
+    max_leaves: int = 30,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the last merges of a hierarchy, however many rows it has.
@@ -34,7 +34,7 @@ def dendrogram(
         `linkage`, from SciPy or from HDBSCAN's `single_linkage_tree_`.
     row_names : sequence of length n_samples, optional
         For leaves that are single rows. By default, their numbers.
-    max_leaves : int, default=40
+    max_leaves : int, default=30
         From 2 to 500. A leaf that stands for several rows shows their count in brackets.
     ax : matplotlib Axes, optional
         By default, those of a new pyplot figure.

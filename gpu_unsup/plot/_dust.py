@@ -6,7 +6,7 @@ from matplotlib.backend_bases import RendererBase
 from scipy import ndimage
 
 _DOT = 1.3  # Width in typographic points
-_FAINTEST = 0.4  # Opacity of a point that lies alone
+_FAINTEST = 0.5  # Opacity of a point that lies alone
 
 
 class Dust(Artist):
@@ -32,7 +32,7 @@ class Dust(Artist):
         x, y = ((self.get_transform().transform(self._points) - corner) * zoom).T
         shown = np.flatnonzero((x >= 0) & (x < width) & (y >= 0) & (y < height))
         pixels = y[shown].astype(np.intp) * width + x[shown].astype(np.intp)
-        dot = max(1, round(zoom * renderer.points_to_pixels(_DOT)))
+        dot = max(1, round(zoom * _DOT * self.axes.figure.dpi / 72))
 
         top = np.full(height * width, -1)
         np.maximum.at(top, pixels, shown)
@@ -45,8 +45,11 @@ class Dust(Artist):
         opacity = np.interp(crowding, [0, full], [_FAINTEST, 1])
 
         alpha = (255 * opacity * is_inked).astype(np.uint8)
+        # PDF viewers blend in the colour of clear pixels, so those take their neighbours'.
+        top = np.where(is_inked, top, ndimage.maximum_filter(top, 3))
+        image = np.dstack([self._palette[self._codes[top]], alpha])
         context = renderer.new_gc()
         context.set_clip_rectangle(box)
-        renderer.draw_image(context, *corner, np.dstack([self._palette[self._codes[top]], alpha]))
+        renderer.draw_image(context, corner[0], corner[1], image)
         context.restore()
         self.stale = False

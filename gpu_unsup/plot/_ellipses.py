@@ -55,7 +55,7 @@ def ellipses(
         outline = Ellipse(tuple(centre), *size, angle=angle, fill=False, edgecolor=colour)
         outline.set(linewidth=1.5, path_effects=halo, zorder=2)
         ax.add_patch(outline)
-    ax.scatter(centres[:, 0], centres[:, 1], 60, rgb, marker="X", edgecolors="white", zorder=3)
+    ax.scatter(centres[:, 0], centres[:, 1], 60, rgb, marker="X", edgecolors="black", zorder=3)
     if names:
         ax.set_xlabel(shortened(names[pair[0]]), **AS_TYPED)
         ax.set_ylabel(shortened(names[pair[1]]), **AS_TYPED)

@@ -50,7 +50,8 @@ def clusters(points: Any, labels: Any = None, *, ax: Axes | None = None) -> Axes
         ax.update_datalim([[column.min() for column in xy.T], [column.max() for column in xy.T]])
         ax.autoscale_view()
     else:
-        area = np.clip(700 / np.sqrt(len(xy)) - 2, 3, 36)
+        inches = np.sqrt(ax.bbox.width * ax.bbox.height) / ax.figure.dpi
+        area = np.clip(160 * inches / np.sqrt(len(xy)) - 2, 3, 36)
         ax.scatter(xy[:, 0], xy[:, 1], area, groups.colours[codes], alpha=0.85, linewidths=0)
 
     _frame_the_bulk(ax, xy, codes, groups)
@@ -63,7 +64,8 @@ def clusters(points: Any, labels: Any = None, *, ax: Axes | None = None) -> Axes
 
 
 def _checked(points: Any) -> np.ndarray:
-    if len(shape := getattr(points, "shape", ())) != 2 or shape[1] == 2:  # Before any wide copy
+    shape: Any = getattr(points, "shape", ())
+    if len(shape) != 2 or shape[1] == 2:  # A wide matrix is refused before it is copied.
         points = take_in_small(points, "points")
     if points.shape[1] != 2:
         raise ValueError(
@@ -79,7 +81,7 @@ def _checked(points: Any) -> np.ndarray:
 
 def _view(values: np.ndarray) -> tuple[float, float]:
     """Limits that hold all but the far values, with a margin."""
-    trimmed = max(1, int(_TRIMMED_SHARE * len(values)))
+    trimmed = max(min(5, len(values) // _FEWEST_TO_TRIM), int(_TRIMMED_SHARE * len(values)))
     low, high = np.partition(values, [trimmed, -1 - trimmed])[[trimmed, -1 - trimmed]]
     if reach := _FAR * (high - low):
         values = values[(values >= low - reach) & (values <= high + reach)]
