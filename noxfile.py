@@ -54,7 +54,9 @@ def gpu(session: nox.Session) -> None:
     # The CUDA libraries are a large download, wasted on a machine with no driver.
     if shutil.which("nvidia-smi") is None:
         session.error("No NVIDIA driver was found (nvidia-smi is not on the PATH).")
-    session.install("-e", f".[cli,plot,{os.environ.get('GPU_UNSUP_EXTRA', 'cuda13')}]", *groups("test"))
+    session.install(
+        "-e", f".[cli,plot,{os.environ.get('GPU_UNSUP_EXTRA', 'cuda13')}]", *groups("test")
+    )
     session.run("python", "bench/gpu.py", *session.posargs)
 
 
@@ -70,6 +72,13 @@ def docs(session: nox.Session) -> None:
     """Build the manual into site/; a broken link fails it."""
     session.install(*groups("docs"))
     session.run("mkdocs", "build", "--strict")
+
+
+@nox.session
+def pictures(session: nox.Session) -> None:
+    """Redraw docs/images/ by running the manual's code."""
+    session.install("-e", ".[plot]", *groups("test"))
+    session.run("python", "-m", "tests.manual")
 
 
 @nox.session(reuse_venv=False)
