@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_unsup._core import transfers
 from gpu_unsup._core.cuda_setup import USE_THE_CPU, Driver, broken_install, find_driver, import_cupy
 from gpu_unsup._core.cuda_source import Kernel
 from gpu_unsup._core.device import Array, Device
@@ -63,11 +64,15 @@ class CudaDevice(Device):
 
     def put(self, host: np.ndarray) -> Array:
         with self.active():
+            if transfers.is_large(host):
+                return transfers.upload(self._cupy, self._current, host)
             # Blocking, because the caller may overwrite a pinned `host` at once.
             return self._cupy.asarray(host, order="C", blocking=True)
 
     def read(self, array: Array) -> np.ndarray:
         with self.active():
+            if transfers.is_large(array):
+                return transfers.download(self._cupy, self._current, array)
             return self._cupy.asnumpy(array)
 
     def adopt(self, foreign: Any) -> Array:

@@ -118,3 +118,10 @@ def test_bad_input(Y, options, message):
 def test_a_parameter_that_the_metric_lacks_is_named():
     with pytest.raises(ValueError, match=r"'canberra' does not take the parameters \['colour'\]"):
         pairwise_distances(np.eye(3), metric="canberra", colour=2)
+
+
+def test_wide_rows_among_themselves_fill_both_triangles(backend):
+    X = np.random.default_rng(0).normal(size=(530, 48)).astype(np.float32)
+    assert_allclose(
+        pairwise_distances(X, device=backend.option), reference(X, X, "euclidean"), rtol=1e-6
+    )

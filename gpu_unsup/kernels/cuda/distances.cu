@@ -5,6 +5,7 @@
 
 // The centres that one block of measure_all visits.
 constexpr int BLOCK_CENTERS = 256;
+constexpr int WIDE_ENOUGH_TO_MIRROR = 48;
 
 // Writes each float64 value as a sum of two of type T.
 //
@@ -46,14 +47,17 @@ struct StoreDistances {
   T* out;
   long long pitch;
   int k, metric;
+  T* mirror;  // Null, or where the transpose goes.
 
   __device__ State begin(TileRow) const { return {}; }
   __device__ void take(State&, TileRow row, int first, const T (&values)[Tile::SLOTS]) const {
 #pragma unroll
     for (int slot = 0; slot < Tile::SLOTS; ++slot) {
       const int center = first + center_in(slot);
-      if (row.real && center < k)
-        out[row.index * pitch + center] = reported_distance(values[slot], metric);
+      if (!row.real || center >= k) continue;
+      const T distance = reported_distance(values[slot], metric);
+      out[row.index * pitch + center] = distance;
+      if (mirror) mirror[center * pitch + row.index] = distance;
     }
   }
   __device__ State gather(State) const { return {}; }
@@ -68,8 +72,12 @@ __device__ inline void measure_patch(long long first_block, const T* X, int n, i
   const long long block = first_block + blockIdx.x, across = (k - 1) / BLOCK_CENTERS + 1;
   const long long row = block / across * TILE_ROWS, center = block % across * BLOCK_CENTERS;
   const int count = min(BLOCK_CENTERS, int(k - center));
+  // Among wide rows themselves, patches above the diagonal also fill in those below it.
+  const bool is_symmetric = centers == X && k == n && d >= WIDE_ENOUGH_TO_MIRROR;
+  if (is_symmetric && center + BLOCK_CENTERS <= row) return;
+  T* mirror = is_symmetric && center > row ? distances + center * k + row : nullptr;
   Tile tile{stage, X + row * d, centers + center * d, {count, nullptr}, d};
-  StoreDistances<Tile> store{distances + row * k + center, k, count, metric};
+  StoreDistances<Tile> store{distances + row * k + center, k, count, metric, mirror};
   sweep_tile(tile, {int(n - row), nullptr}, 0, count, store);
 }
 

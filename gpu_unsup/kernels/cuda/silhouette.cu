@@ -38,7 +38,7 @@ struct ClusterSums {
   using T = typename Tile::Value;
   struct State {
     T sum, excess;  // Kahan's summation, which spares float32 rows any float64.
-    T risk, slack;
+    T risk;
     int cluster;
   };
 
@@ -49,11 +49,8 @@ struct ClusterSums {
   T *running, *own, *other;
 
   __device__ State begin(TileRow row) const {
-    State state = {quad_lane() == 0 ? running[row.index] : 0, 0, 0, 0, first_cluster};
-    if constexpr (Measure::CANCELS) {
-      state.risk = quad_lane() == 0 ? measure.risks[row.index] : 0;
-      state.slack = measure.tile.slack(row.index);
-    }
+    State state = {quad_lane() == 0 ? running[row.index] : 0, 0, 0, first_cluster};
+    if constexpr (Measure::CANCELS) state.risk = quad_lane() == 0 ? measure.risks[row.index] : 0;
     return state;
   }
 
@@ -61,6 +58,8 @@ struct ClusterSums {
     const int stop = min(Tile::CENTERS, count - first);
     // Rows that cancel are numbered by position, and each one's distance to itself is left out.
     const int itself = Measure::CANCELS ? int(row.index) - base - first : -1;
+    T slack = 0;
+    if constexpr (Measure::CANCELS) slack = measure.tile.slack(row.index);
     for (int from = 0, to; from < stop; from = to) {
       const int end = int(offsets[state.cluster + 1]) - base - first;
       to = min(end, stop);
@@ -68,12 +67,12 @@ struct ClusterSums {
       if (to - from == Tile::CENTERS && unsigned(itself) >= Tile::CENTERS) {
 #pragma unroll
         for (int slot = 0; slot < Tile::SLOTS; ++slot)
-          measure.add(values[slot], state.slack, term, risk);
+          measure.add(values[slot], slack, term, risk);
       } else {
 #pragma unroll
         for (int slot = 0; slot < Tile::SLOTS; ++slot)
           if (center_in(slot) != itself && from <= center_in(slot) && center_in(slot) < to)
-            measure.add(values[slot], state.slack, term, risk);
+            measure.add(values[slot], slack, term, risk);
       }
       const T sum = state.sum + term;
       state.excess = (sum - state.sum) - term;
@@ -90,7 +89,7 @@ struct ClusterSums {
       if (codes[row.index] == state.cluster) own[row.index] = mean;
       else other[row.index] = min(other[row.index], mean);
       if constexpr (Measure::CANCELS)
-        if (whole.risk * state.slack > 2 * SUM_TOLERANCE * whole.sum)
+        if (whole.risk * measure.tile.slack(row.index) > 2 * SUM_TOLERANCE * whole.sum)
           measure.doubtful[row.index] = 1;
     }
     state.sum = state.excess = state.risk = 0;
