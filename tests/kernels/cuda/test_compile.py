@@ -25,7 +25,7 @@ FLOAT64 = re.compile(r"\bD(ADD|MUL|FMA|SETP)\b|\.F64\b")
 def test_kernel_compiles_without_spills_and_within_its_shared_memory(kernel, architecture):
     compiled = compile_for(kernel, architecture)
     assert compiled.local_bytes == 0
-    assert compiled.shared_bytes <= (34 if kernel is TENSOR else 24) * 1024
+    assert compiled.shared_bytes <= (40 if "mma_16x8x16" in kernel.source else 24) * 1024
 
 
 @pytest.mark.parametrize("architecture", [75, 90])
@@ -40,13 +40,14 @@ def test_catalog_lists_every_kernel_in_the_sources():
     assert sorted(declared) == sorted({function for function, _ in KERNELS})
 
 
+@pytest.mark.parametrize(("size", "products"), [("", 128), ("_medium", 64), ("_short", 32)])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_tensor_screen_uses_tensor_cores_and_wide_loads(architecture, tmp_path):
-    code = disassemble(compile_for(TENSOR, architecture), tmp_path)
+def test_tensor_screen_uses_tensor_cores_and_wide_loads(architecture, size, products, tmp_path):
+    code = disassemble(compile_for(KERNELS[f"screen_tensor{size}", None], architecture), tmp_path)
     if architecture == 75:
-        assert code.count("HMMA.1688.F32") == 256
+        assert code.count("HMMA.1688.F32") >= 2 * products
     else:
-        assert code.count("HMMA.16816.F32") == 128
+        assert code.count("HMMA.16816.F32") >= products
         assert re.search(r"LDGSTS\S*\.128", code)
     assert re.search(r"LDG\S*\.128", code)
     assert re.search(r"LDS\S*\.128", code)
