@@ -84,6 +84,7 @@ inline void poke(int* address, int value) {
   emulator::update(address, [=](int) { return value; });
 }
 
+inline void __threadfence() {}  // Memory is not weakly ordered here.
 inline void __syncthreads(int line = __builtin_LINE()) { emulator::meet_block(line); }
 
 namespace emulator {
@@ -146,6 +147,7 @@ inline void start_copy(uint4* to_shared, const uint4* from_global) {
   *to_shared = {~0u, ~0u, ~0u, ~0u};  // From now until the wait, it may hold anything.
   emulator::defer_copy(to_shared, &value);
 }
+inline void prefetch(const void* global) { (void)*(const volatile char*)global; }
 inline void finish_copies() { emulator::complete_copies(); }
 
 // Turning a kernel into the two functions that build.py loads.

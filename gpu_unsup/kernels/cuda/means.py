@@ -1,14 +1,68 @@
-"""The bodies of `ClusterMeans`: sort the rows by label, then sum them in that order."""
+"""The bodies of `ClusterMeans`.
+
+Unweighted float32 rows have exact sums, which follow the rows that move. Others are sorted by
+label, and summed in that order.
+"""
+
+import math
 
 from gpu_unsup._core.blocks import ceil_div, working_memory
 from gpu_unsup._core.device import Array
-from gpu_unsup.kernels.cuda.catalog import STRETCH, WARP
+from gpu_unsup.kernels.cuda.catalog import STRETCH, WARP, constant
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for, warps_for
 from gpu_unsup.kernels.rows import Rows
 
 # One warp ranks a chunk in order, so short ones finish soonest. A chunk also has at least k rows,
 # which keeps the tallies to one per row.
 _CHUNK_ROWS = 256
+_ROW_BITS = constant("totals.cu", "ROW_BITS")
+
+
+def _window_bits(n: int) -> int:
+    """The base-2 logarithm of a window's width: n terms of 23 + width bits must fit in 63."""
+    return 4 if n < 2**24 else 3
+
+
+def _count_windows(n: int) -> int:
+    return (256 >> _window_bits(n)) + 1
+
+
+class ExactMeans:
+    """Sums in integers, laid out as totals.cu describes."""
+
+    def __init__(self, rows: Rows, n_clusters: int) -> None:
+        (n, d), device = rows.shape, rows.device
+        self._rows, self._k = rows, n_clusters
+        self._launch = Launcher(device, rows.dtype)
+        bits, self._n_windows = _window_bits(n), _count_windows(n)
+        # The largest values end a window, so that most others share it with them.
+        self._windows = bits, -(math.frexp(rows.magnitude)[1] + 127) % 2**bits
+        # Long blocks save atomics, while there are enough of them to fill the card.
+        filling = ceil_div(n, 8 * self._launch.device.multiprocessors)
+        self._block_rows = min(max(WARP, filling), 2**_ROW_BITS)
+        self._previous = device.full(n, -1, device.xp.int32)
+        self._totals = device.full(1 + n_clusters * (1 + self._n_windows * d), 0, device.xp.int64)
+
+    @staticmethod
+    def can_sum(rows: Rows, n_clusters: int) -> bool:
+        n, d = rows.shape
+        return (
+            rows.weights is None
+            and rows.dtype == rows.device.xp.float32
+            and n < 2**29
+            and n_clusters < 2 ** (31 - _ROW_BITS)
+            and 8 * _count_windows(n) * n_clusters * d <= working_memory() // 4
+        )
+
+    def update(self, labels: Array) -> tuple[Array, Array, Array]:
+        rows, k, totals = self._rows, self._k, self._totals
+        (n, d), empty, float64 = rows.shape, rows.device.empty, rows.device.xp.float64
+        inputs = rows.values, n, d, k, self._block_rows, *self._windows, labels
+        self._launch("post_moves", ceil_div(n, self._block_rows), *inputs, self._previous, totals)
+        results = empty((k, d), float64), empty(k, float64), empty(1, float64)
+        inputs = totals, d, k, self._n_windows, *self._windows
+        self._launch("divide_totals", threads_for(k * d), *inputs, *results)
+        return results
 
 
 class SortedMeans:
@@ -67,7 +121,7 @@ class SortedMeans:
         raise NotImplementedError
 
 
-class ClusterMeans(SortedMeans):
+class DenseMeans(SortedMeans):
     def __init__(self, rows: Rows, n_clusters: int) -> None:
         super().__init__(rows, n_clusters, STRETCH)
 
@@ -75,3 +129,7 @@ class ClusterMeans(SortedMeans):
         rows, d = self._rows, self._rows.shape[1]
         blocks = warps_for(self._most_segments * ceil_div(d, WARP))
         self._launch("sum_segments", blocks, rows.values, d, rows.weights, *segments)
+
+
+def ClusterMeans(rows: Rows, n_clusters: int) -> ExactMeans | DenseMeans:
+    return (ExactMeans if ExactMeans.can_sum(rows, n_clusters) else DenseMeans)(rows, n_clusters)

@@ -1,24 +1,40 @@
 """The body of `NearestCenters`: screens of rising precision, each for the rows the last left open.
 
-Tensor cores (wide float32 only), then direct differences in the data's type, then float64. The
+Tensor cores (wide rows only), then direct differences in the data's type, then float64. The
 queues between them stay on the device, so the host never learns how many rows each stage took.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from gpu_unsup._core.blocks import ceil_div, row_blocks, working_memory
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks, working_memory
+from gpu_unsup._core.cuda import CudaDevice
 from gpu_unsup._core.device import Array
-from gpu_unsup.kernels.cuda.catalog import DIRECT_DEPTH, PACKED_CENTERS, SLAB, TILE_ROWS
+from gpu_unsup.kernels.cuda.catalog import (
+    DIRECT_DEPTH,
+    PACKED_CENTERS,
+    SLAB,
+    TILE_ROWS,
+    WARP,
+    constant,
+)
 from gpu_unsup.kernels.cuda.launching import Launcher, rows_of, threads_for, warps_for
-from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.rows import FLOAT32_RANGE, Rows
 
 # Narrower rows cost less than the reduction that follows them; the error bound's proof ends here.
-TENSOR_COLUMNS = range(17, 2**16 + 1)
+TENSOR_COLUMNS = range(8, 2**16 + 1)
 # With no more centres than this, one direct pass costs less than packing the rows for it.
 _FEW_CENTERS = 32
+# Nor is a pass of no more steps than this worth three more launches.
+_FEW_STEPS = 2**28
 # Shorter batches of packed rows would spend their time launching.
 _FEWEST_PACKED_ROWS = 1024
+_PACKING_LANES = constant("prepare.cu", "PACKING_LANES")
+_SHORT_COLUMNS = SLAB * constant("screen_tensor.cu", "SHORT_SLABS")
+_MEDIUM_COLUMNS = SLAB * constant("screen_tensor.cu", "MEDIUM_SLABS")
+_NARROW_COLUMNS = constant("screen_direct.cu", "NARROW_COLUMNS")
+_LEADER_WORDS = constant("screen_direct.cu", "LEADER_WORDS")
+_OTHER_BYTES_PER_ROW = 64  # What else a fit may come to hold.
 
 
 class Packed(NamedTuple):
@@ -46,6 +62,15 @@ def _rows_that_fit_packed(d: int) -> int:
     return working_memory() * 3 // 4 // (4 * _packed_width(d))
 
 
+def _rows_to_keep_packed(rows: Rows) -> int:
+    """Keeping more than the budget allows changes no label, so half of any idle memory serves."""
+    n, d = rows.shape
+    if n <= (budgeted := _rows_that_fit_packed(d)):
+        return n
+    idle = cast(CudaDevice, rows.device).free_bytes() - working_memory() - n * _OTHER_BYTES_PER_ROW
+    return max(budgeted, idle // 2 // (4 * _packed_width(d)))
+
+
 def direct_cutoff_terms(d: int, element: str) -> tuple[float, float, float]:
     """`growth`, `per_norm` and `underflow` for screen_direct; docs/cuda.md derives them."""
     unit, smallest = (2.0**-24, 2.0**-126) if element == "float" else (2.0**-53, 2.0**-1022)
@@ -60,12 +85,11 @@ class TensorScreen:
     The copy is held in slots of one batch each. Batches beyond the last slot take turns in it.
     """
 
-    def __init__(self, rows: Rows, n_centers: int, batch_rows: int, repeated: bool) -> None:
+    def __init__(self, rows: Rows, n_centers: int, batch_rows: int, fitting: int) -> None:
         n, self._d = rows.shape
         self._device = device = rows.device
         self._launch = Launcher(device, rows.dtype)
         self._batch_rows = batch_rows
-        fitting = _rows_that_fit_packed(self._d) if repeated else batch_rows
         held = n if n <= fitting else fitting // batch_rows * batch_rows
         self._slots = [
             self._allocate(stop - start, 2) for start, stop in row_blocks(held, batch_rows)
@@ -73,7 +97,7 @@ class TensorScreen:
         self._slot_starts: list[int | None] = [None] * len(self._slots)
         self.centers = self._allocate(n_centers, PACKED_CENTERS)
         self.unproven = device.empty(batch_rows, device.xp.int32)
-        self.origin = device.empty(self._d, device.xp.float32)
+        self.origin = device.empty(self._d, rows.dtype)
         self._launch("find_origin", warps_for(self._d), rows.values, n, self._d, self.origin)
 
     def label(self, X: Array, start: int, k: int, labels: Array, queues: Queues) -> None:
@@ -82,12 +106,13 @@ class TensorScreen:
         slot = min(start // self._batch_rows, len(self._slots) - 1)
         packed = self._slots[slot]
         if self._slot_starts[slot] != start:
-            blocks = self._launch.at_most_full(warps_for(n))
+            blocks = self._launch.at_most_full(threads_for(n * _PACKING_LANES))
             self._launch("pack_rows", blocks, X, n, d, self.origin, *packed)
             self._slot_starts[slot] = start
         outputs = labels, queues.rivals, queues.counts, queues.duels, self.unproven
+        size = "_short" if d <= _SHORT_COLUMNS else "_medium" if d <= _MEDIUM_COLUMNS else ""
         blocks = ceil_div(n, TILE_ROWS)
-        self._launch("screen_tensor", blocks, *packed, n, d, *self.centers, k, *outputs)
+        self._launch(f"screen_tensor{size}", blocks, *packed, n, d, *self.centers, k, *outputs)
 
     def _allocate(self, points: int, multiple: int) -> Packed:
         device, points = self._device, ceil_div(points, multiple) * multiple
@@ -105,13 +130,15 @@ class NearestCenters:
 
         self._tensor = None
         if (
-            launch.element == "float"
-            and d in TENSOR_COLUMNS
-            and (repeated or n_centers > _FEW_CENTERS)
-            and _rows_that_fit_packed(d) >= min(n, _FEWEST_PACKED_ROWS)
+            d in TENSOR_COLUMNS
+            and (rows.magnitude == 0 or FLOAT32_RANGE[0] <= rows.magnitude <= FLOAT32_RANGE[1])
+            and (repeated or (n_centers > _FEW_CENTERS and n * n_centers * d > _FEW_STEPS))
         ):
-            batch_rows = min(batch_rows, _rows_that_fit_packed(d))
-            self._tensor = TensorScreen(rows, group_size, batch_rows, repeated)
+            fitting = _rows_to_keep_packed(rows) if repeated else _rows_that_fit_packed(d)
+            if fitting >= min(n, _FEWEST_PACKED_ROWS):
+                batch_rows = min(batch_rows, fitting)
+                held = fitting if repeated else batch_rows
+                self._tensor = TensorScreen(rows, group_size, batch_rows, held)
 
         self._labels = device.empty(n, int32)
         self._later_labels = device.empty(batch_rows, int32) if len(self._groups) > 1 else None
@@ -121,8 +148,16 @@ class NearestCenters:
         ]
         lists = (device.empty(batch_rows, int32) for _ in Queues._fields[1:])
         self._queues = Queues(device.empty(3, int32), *lists)
-        self._rounded = device.empty((group_size, d), rows.dtype)
-        self._norms = device.empty(group_size, rows.dtype)
+        padded = round_up(group_size, PACKED_CENTERS)
+        self._rounded = launch.empty((padded, d)), launch.empty(padded)
+        self._most_tasks, self._found, self._arrivals = 0, None, None
+        if d > _NARROW_COLUMNS:
+            every_task = ceil_div(batch_rows, TILE_ROWS) * ceil_div(group_size, WARP)
+            self._most_tasks = min(every_task, 4 * launch.device.multiprocessors)
+            self._found = device.empty(
+                self._most_tasks * TILE_ROWS * _LEADER_WORDS, device.xp.int64
+            )
+            self._arrivals = device.empty(self._most_tasks // 2 * TILE_ROWS + 1, int32)
         self._cutoff_terms = direct_cutoff_terms(d, launch.element)
 
     def assign(self, centers: Array) -> Array:
@@ -142,16 +177,22 @@ class NearestCenters:
         launch, tensor = self._launch, self._tensor
         (n, d), k = X.shape, centers.shape[0]
         counts, rivals, duels, for_full_scan = self._queues
-        rounded = self._rounded, self._norms
 
         packing = (tensor.origin, *tensor.centers) if tensor else (None, None, None)
-        launch("prepare_centers", warps_for(k), centers, k, d, *rounded, *packing, counts)
-        blocks, queued = ceil_div(n, TILE_ROWS), None
+        zeroed = counts, self._arrivals, self._most_tasks // 2 * TILE_ROWS
+        blocks = warps_for(round_up(k, PACKED_CENTERS))
+        launch("prepare_centers", blocks, centers, k, d, *self._rounded, *packing, *zeroed)
+
+        tiles, outputs = ceil_div(n, TILE_ROWS), (labels, rivals, counts, duels, for_full_scan)
+        direct = X, n, d, *self._rounded, k, *self._cutoff_terms, *outputs
+        parts = self._most_tasks, self._found, self._arrivals
         if tensor:
             tensor.label(X, start, k, labels, self._queues)
-            blocks, queued = launch.at_most_full(blocks), tensor.unproven
-        inputs = X, n, d, queued, *rounded, k, *self._cutoff_terms
-        launch("screen_direct", blocks, *inputs, labels, rivals, counts, duels, for_full_scan)
+            launch("screen_direct", self._most_tasks, *direct, tensor.unproven, *parts)
+        elif d > _NARROW_COLUMNS:
+            launch("screen_direct", max(tiles, self._most_tasks), *direct, None, *parts)
+        else:
+            launch("screen_narrow", tiles, *direct)
 
         # Sized for the worst case, in which every row ties three ways.
         close_calls = X, d, centers, k, rivals, counts, duels, for_full_scan

@@ -2,6 +2,8 @@
 #include "packing.cuh"
 #include "shortlist.cuh"
 
+constexpr int PACKING_LANES = 8;
+
 // A point amid the rows: per column, the mean of the middle half of 32 evenly spaced rows, which a
 // few outliers cannot move. Any origin gives the same labels; a central one gives few close calls.
 //
@@ -9,8 +11,8 @@
 //   One warp per column, one lane per sampled row.
 // Invariants
 //   - Equal values are ranked by lane, so the ranks are 0 to 31.
-template <typename T>  // float only
-__global__ void find_origin(const T* X, long long n, int d, float* origin) {
+template <typename T>
+__global__ void find_origin(const T* X, long long n, int d, T* origin) {
   const long long column = grid_warp();
   if (column >= d) return;
   const T value = X[n * lane_index() / WARP * d + column];
@@ -27,43 +29,46 @@ __global__ void find_origin(const T* X, long long n, int d, float* origin) {
 // The half-precision copy of the rows.
 //
 // Threads
-//   One warp per row, striding over the grid.
+//   PACKING_LANES lanes per row, striding over the grid. Those past the end repeat the last row.
 // Memory
-//   Global     A row is read twice, the second time from cache, and half its size is written.
-template <typename T>  // float only
-__global__ void pack_rows(const T* __restrict__ X, int n, int d, const float* __restrict__ origin,
+//   Global     A row of over 64 columns is read twice, the second time from cache.
+template <typename T>
+__global__ void pack_rows(const T* __restrict__ X, int n, int d, const T* __restrict__ origin,
                           unsigned* __restrict__ directions, float* __restrict__ polars) {
-  for (long long row = grid_warp(); row < n; row += grid_warps())
-    pack_point<2>(X, row, d, origin, directions, (Polar*)polars);
+  constexpr int ABREAST = WARP / PACKING_LANES;
+  for (long long first = grid_warp() * ABREAST; first < n; first += grid_warps() * ABREAST) {
+    const long long row = min(first + lane_index() / PACKING_LANES, n - 1ll);
+    pack_point<2, PACKING_LANES>(X, row, d, origin, directions, (Polar*)polars);
+  }
 }
 
 // Begins an assignment: rounds the centres to T, bounds their norms, packs them unless `origin` is
 // null, and empties the queues.
 //
 // Threads
-//   One warp per centre.
+//   One warp per centre, padded to a multiple of PACKED_CENTERS.
 // Invariants
 //   - norms[j] is the norm of the rounded centre to 1%, underflow aside.
-//   - The Polars that pad the last tile are infinitely far away.
+//   - The padding is infinitely far away.
 template <typename T>
 __global__ void prepare_centers(const double* centers, int k, int d, T* rounded, T* norms,
-                                const float* origin, unsigned* directions, float* polars,
-                                int* counts) {
+                                const T* origin, unsigned* directions, float* polars, int* counts,
+                                int* arrivals, int n_arrivals) {
   if (grid_thread() < QUEUES) counts[grid_thread()] = 0;
+  for (int i = grid_thread(); i < n_arrivals; i += grid_threads()) arrivals[i] = 0;
   const long long center = grid_warp();
-  if (center >= k) return;
 
   T sq_norm = 0;
   for (int column = lane_index(); column < d; column += WARP) {
-    const T value = centers[center * d + column];
+    const T value = center < k ? centers[center * d + column] : infinity();
     rounded[center * d + column] = value;
     sq_norm += value * value;
   }
   sq_norm = lane_sum(sq_norm);
   if (lane_index() == 0) norms[center] = sqrt(sq_norm);
   if (!origin) return;
-  pack_point<1>(centers, center, d, origin, directions, (Polar*)polars);
-  if (center == 0)
-    for (int extra = k + lane_index(); extra <= ((k - 1) | (PACKED_CENTERS - 1)); extra += WARP)
-      ((Polar*)polars)[extra] = {infinity(), 0};
+  if (center < k) return pack_point<1>(centers, center, d, origin, directions, (Polar*)polars);
+  const int n_pairs = slabs_for(d) * SLAB / 2;
+  for (int pair = lane_index(); pair < n_pairs; pair += WARP) directions[center * n_pairs + pair] = 0;
+  if (lane_index() == 0) ((Polar*)polars)[center] = {infinity(), 0};
 }

@@ -1,31 +1,56 @@
 #include "shortlist.cuh"
 #include "tensor_tile.cuh"
 
+// Rows of up to these many slabs stay in registers. The fewer, the more blocks hide their waits.
+constexpr int SHORT_SLABS = 2;
+constexpr int MEDIUM_SLABS = 4;
+
+#define SCREEN_PARAMETERS                                                                     \
+  const unsigned* row_directions, const float* row_polars, int n, int d,                      \
+      const unsigned* center_directions, const float* center_polars, int k, int* labels,      \
+      int* rivals, int* counts, int* duels, int* for_direct_screen
+#define SCREEN_ARGUMENTS                                                                         \
+  row_directions, row_polars, n, d, center_directions, center_polars, k, labels, rivals, counts, \
+      duels, for_direct_screen
+
+template <typename Tile, bool THOROUGH>
+__device__ inline void screen(SCREEN_PARAMETERS) {
+  __shared__ typename Tile::Stages stages;
+  Tile tile{stages,
+            (const uint4*)row_directions,
+            (const Polar*)row_polars,
+            (const uint4*)center_directions,
+            (const Polar*)center_polars,
+            k,
+            d};
+  auto cutoff = [&](long long row, int center, float value) {
+    return tile.cutoff(row, center, value);
+  };
+  const Queue close{counts + DUELS, duels}, unknown{counts + FOR_DIRECT_SCREEN, for_direct_screen};
+  Shortlist<Tile, THOROUGH, Verdict<decltype(cutoff)>> shortlist{
+      {cutoff, labels, rivals, close, unknown}};
+  sweep_tile(tile, {n, nullptr}, blockIdx.x * TILE_ROWS, k, shortlist);
+}
+
 // Labels packed rows on tensor cores, and queues those it cannot prove. Contract: NearestCenters.
 //
 // Threads
-//   Blocks stride over tiles of 128 rows, and visit all centres for each, 64 at a time.
+//   A block takes 128 rows, and visits all centres, 64 at a time.
 // Memory
 //   As TensorTile: 33 KB of shared memory, and registers for two blocks per multiprocessor.
 // Invariants
 //   - Every row gets a label. Unless it is queued, that label is the float64 answer.
 //   - A row in `duels` has that answer in `labels` or in `rivals`.
-__global__ void __launch_bounds__(THREADS, 2)
-    screen_tensor(const unsigned* row_directions, const float* row_polars, int n, int d,
-                  const unsigned* center_directions, const float* center_polars, int k, int* labels,
-                  int* rivals, int* counts, int* duels, int* for_direct_screen) {
-  __shared__ TensorTile::Stages stages;
-  TensorTile tile{stages,
-                  (const uint4*)row_directions,
-                  (const Polar*)row_polars,
-                  (const uint4*)center_directions,
-                  (const Polar*)center_polars,
-                  k,
-                  d};
-  auto cutoff = [&](long long row, int center, float value) {
-    return tile.cutoff(row, center, value);
-  };
-  const Queue close{counts + DUELS, duels}, unknown{counts + FOR_DIRECT_SCREEN, for_direct_screen};
-  Shortlist<TensorTile, decltype(cutoff)> shortlist{cutoff, labels, rivals, close, unknown};
-  sweep(tile, {n, nullptr}, k, shortlist);
+__global__ void __launch_bounds__(THREADS, 2) screen_tensor(SCREEN_PARAMETERS) {
+  screen<TensorTile, true>(SCREEN_ARGUMENTS);
+}
+
+// As screen_tensor, for rows of up to MEDIUM_SLABS slabs, and 32 centres at a time.
+__global__ void __launch_bounds__(THREADS, 3) screen_tensor_medium(SCREEN_PARAMETERS) {
+  screen<StagedTensorTile<MEDIUM_SLABS, 32, true>, false>(SCREEN_ARGUMENTS);
+}
+
+// The same for rows of up to SHORT_SLABS slabs.
+__global__ void __launch_bounds__(THREADS, 4) screen_tensor_short(SCREEN_PARAMETERS) {
+  screen<StagedTensorTile<SHORT_SLABS, 32, true>, false>(SCREEN_ARGUMENTS);
 }

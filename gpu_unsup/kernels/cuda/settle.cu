@@ -31,13 +31,30 @@ __device__ inline int duel(const T* row, const double* centers, int one, int oth
   return nearest.center;
 }
 
+// The same winner as `duel`, found by `width` lanes with loads that coalesce. The warp calls it.
+template <typename T>
+__device__ inline int duel_abreast(const T* row, const double* centers, int one, int other, int d,
+                                   int width) {
+  const double *first = centers + (long long)one * d, *second = centers + (long long)other * d;
+  double to_first = 0, to_second = 0;
+#pragma unroll 8
+  for (int column = lane_index() % width; column < d; column += width) {
+    const double value = widen(row[column]);
+    to_first = fma(value - first[column], value - first[column], to_first);
+    to_second = fma(value - second[column], value - second[column], to_second);
+  }
+  to_first = lane_sum(to_first, 1, width), to_second = lane_sum(to_second, 1, width);
+  // More than the order of the terms, and their underflow, can change the difference.
+  const double doubt = (d + 8) * 0x1p-51 * (to_first + to_second) + 0x1p-1000;
+  if (fabs(to_first - to_second) <= doubt) return duel(row, centers, one, other, d);
+  return to_first < to_second ? one : other;
+}
+
 // Decides entries [start, stop) of both queues. Contract: NearestCenters.
 //
 // Threads
-//   One thread per duel, then one warp per full scan with lanes dealing out the centres. Both
-//   stride over the grid.
-// Memory
-//   Global     Each thread streams its own row and centre through L1.
+//   A lane for every 8 columns of a duel, then one warp per full scan with lanes dealing out the
+//   centres. Both stride over the grid.
 // Invariants
 //   - A row is in at most one queue, once, so each label has one writer.
 template <typename T>
@@ -45,9 +62,12 @@ __global__ void settle(const T* __restrict__ X, int d, const double* __restrict_
                        const int* rivals, const int* counts, const int* duels,
                        const int* for_full_scan, int start, int stop, int* labels) {
   const int n_duels = min(stop, counts[DUELS]), n_scans = min(stop, counts[FOR_FULL_SCAN]);
-  for (long long entry = start + grid_thread(); entry < n_duels; entry += grid_threads()) {
-    const long long row = duels[entry];
-    labels[row] = duel(X + row * d, centers, labels[row], rivals[row], d);
+  const int width = lanes_for(ceil_div(d, 8)), abreast = WARP / width;
+  for (long long first = start + grid_warp() * abreast; first < n_duels;
+       first += grid_warps() * abreast) {
+    const long long entry = first + lane_index() / width, row = duels[min(entry, n_duels - 1ll)];
+    const int label = duel_abreast(X + row * d, centers, labels[row], rivals[row], d, width);
+    if (entry < n_duels && lane_index() % width == 0) labels[row] = label;
   }
   for (long long entry = start + grid_warp(); entry < n_scans; entry += grid_warps()) {
     const long long row = for_full_scan[entry];

@@ -13,12 +13,12 @@
 //     and the same 8 of a centre to two mma steps, and nothing needs shuffling.
 //   - Rows are packed in pairs, so it takes consecutive rows only, not a list of them.
 //   - One barrier per stage. It publishes this stage, and shows that the other has been read.
-struct TensorTile {
+template <int STAGE_SLABS, int CENTER_COUNT, bool ONE_STAGE>
+struct StagedTensorTile {
   using Value = float;
-  static constexpr int CENTERS = PACKED_CENTERS;
+  static constexpr int CENTERS = CENTER_COUNT;
   static constexpr int SLOTS = CENTERS / QUAD;
   static constexpr int ROW_PAIRS = QUAD_ROWS / 2;
-  static constexpr int STAGE_SLABS = 4;
 
   struct Stages {
     uint4 directions[2][STAGE_SLABS][CENTERS * QUAD];
@@ -44,6 +44,7 @@ struct TensorTile {
       polars[r] = row_polars[row];
       pair_directions[r / 2] = row_directions + (row / 2 * slabs_for(d) * QUAD + quad_lane()) * 2;
     }
+    if (ONE_STAGE) load_rows(0);
     fetch_centers(0, 0);
   }
 
@@ -57,16 +58,16 @@ struct TensorTile {
 
     int slab = 0;
     do {
-      if (first == 0 || slabs > STAGE_SLABS) load_rows(slab);
+      if (!ONE_STAGE && (first == 0 || slabs > STAGE_SLABS)) load_rows(slab);
       finish_copies();
       __syncthreads();  // This stage is written, and the other has been read.
       current ^= 1;
-      const bool last = slab + STAGE_SLABS >= slabs;
+      const bool last = ONE_STAGE || slab + STAGE_SLABS >= slabs;
       const int next = last ? first + CENTERS : first;
       if (next < k) fetch_centers(next, last ? 0 : slab + STAGE_SLABS);
       multiply(slabs - slab, values);
       slab += STAGE_SLABS;
-    } while (slab < slabs);
+    } while (!ONE_STAGE && slab < slabs);
 
     const float shrink = 1 - length_slack(d);
 #pragma unroll
@@ -107,11 +108,12 @@ struct TensorTile {
     for (int round = 0; round < CENTERS * QUAD / THREADS; ++round) {
       // An mma leaves column 2t + e of its 8 with quad lane t, as the e-th of a pair of slots.
       const unsigned i = round * THREADS + threadIdx.x, pair = i / WARP, column = i % WARP / QUAD;
-      const long long center = min(first + center_in(2 * pair + column % 2, column / 2), k - 1);
+      const long long center = first + center_in(2 * pair + column % 2, column / 2);
       const uint4* from = center_directions + (center * slabs_for(d) + slab) * QUAD + quad_lane();
+      uint4* to = &stages.directions[current][0][i];
 #pragma unroll
       for (int s = 0; s < STAGE_SLABS; ++s)
-        if (slab + s < slabs_for(d)) start_copy(&stages.directions[current][s][i], from + s * QUAD);
+        if (slab + s < slabs_for(d)) start_copy(to + s * CENTERS * QUAD, from + s * QUAD);
     }
     if (threadIdx.x < CENTERS / 2)
       start_copy((uint4*)&stages.polars[current][2 * threadIdx.x],
@@ -135,3 +137,5 @@ struct TensorTile {
     }
   }
 };
+
+using TensorTile = StagedTensorTile<4, PACKED_CENTERS, false>;

@@ -32,6 +32,20 @@ struct TileRow {
   bool real;
 };
 
+// The joined State of the row that this lane finishes. The quad's lanes finish a row each, so that
+// their waits for memory overlap. A reduction may overload this instead of having a `gather`.
+template <typename Reduction, typename State>
+__device__ inline State gather_own(Reduction& reduction, const State (&states)[QUAD_ROWS]) {
+  static_assert(QUAD_ROWS == QUAD);
+  State own = {};
+#pragma unroll
+  for (int r = 0; r < QUAD_ROWS; ++r) {
+    const State joined = reduction.gather(states[r]);
+    if (r == quad_lane()) own = joined;
+  }
+  return own;
+}
+
 // Passes the TILE_ROWS selected rows from position `first`, with every centre, through `reduction`.
 //
 // Tile
@@ -65,16 +79,7 @@ __device__ inline void sweep_tile(Tile& tile, Selection<int> rows, int first, in
 #pragma unroll
     for (int r = 0; r < QUAD_ROWS; ++r) reduction.take(states[r], row(r), center, values[r]);
   }
-
-  // The quad's lanes finish a row each, so that their waits for memory overlap.
-  static_assert(QUAD_ROWS == QUAD);
-  typename Reduction::State own = {};
-#pragma unroll
-  for (int r = 0; r < QUAD_ROWS; ++r) {
-    const auto joined = reduction.gather(states[r]);
-    if (r == quad_lane()) own = joined;
-  }
-  reduction.end(own, row(quad_lane()));
+  reduction.end(gather_own(reduction, states), row(quad_lane()));
 }
 
 // The same for all the selected rows, over whose tiles the grid's blocks stride.

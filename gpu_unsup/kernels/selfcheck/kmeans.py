@@ -11,7 +11,12 @@ from gpu_unsup.kernels.seeding import seed_search
 from gpu_unsup.kernels.selfcheck import Results
 
 # Widths on either side of where kernels change; none fills its tiles.
-WIDTHS = {"float32": (3, 21, 75), "float64": (3, 21), "csr float32": (40,), "csr float64": (7,)}
+WIDTHS = {
+    "float32": (3, 21, 75, 131),
+    "float64": (3, 21),
+    "csr float32": (40,),
+    "csr float64": (7,),
+}
 BUILDS_ON = ()
 _N_CENTERS = 70
 
@@ -27,12 +32,15 @@ def results(rows: Rows, X: np.ndarray) -> Results:
         nearest_centers(rows, _N_CENTERS, repeated=True),
         cluster_means(rows, _N_CENTERS),
     )
+    plain_means = cluster_means(rows.unweighted(), _N_CENTERS)
     for step, moved in enumerate((device.put(centers), device.put(centers + 2.0**-4))):
         labels = nearest.assign(moved)
         yield f"labels (pass {step})", labels
         yield f"own distances (pass {step})", sq_distances_to_assigned(rows, moved, labels)
         mean, weights, n_moved = means.update(labels)
         yield f"cluster sums (pass {step})", mean * weights[:, None]
+        mean, sizes, _ = plain_means.update(labels)
+        yield f"unweighted sums (pass {step})", mean * sizes[:, None]
         yield f"counts of moved rows (pass {step})", n_moved
     yield "distances", distances_to_all(rows, moved)
 

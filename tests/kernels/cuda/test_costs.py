@@ -30,12 +30,12 @@ def measure_lloyd(device, X, k, n_iter):
 
 
 @pytest.mark.parametrize(
-    ("d", "dtype", "launches"), [(64, "float32", 9), (3, "float32", 8), (20, "float64", 8)]
+    ("d", "dtype", "launches"), [(64, "float32", 6), (3, "float32", 5), (20, "float64", 9)]
 )
 def test_a_lloyd_iteration_is_one_host_read_and_a_few_launches(emulated, d, dtype, launches):
     short, long = (measure_lloyd(emulated.device, noise(700, d, dtype), 8, n) for n in (1, 4))
     assert (long[0] - short[0]).total() == 3 * launches
-    assert long[0]["pack_rows"] == (d == 64)
+    assert long[0]["pack_rows"] == (d > 16)
     assert long[1] - short[1] == 3
     assert short[1] <= 6
 
@@ -69,16 +69,22 @@ def test_a_csr_fit_reads_once_an_iteration_and_never_for_a_seed(emulated):
 def test_a_fit_holds_no_matrix_of_distances(emulated):
     n, d, k = 6000, 2, 300
     peak = measure_lloyd(emulated.device, noise(n, d), k, 1)[2]
-    assert 4 * n <= peak <= 64 * n + 16 * 8 * k * d < n * k * 4 / 10
+    assert 4 * n <= peak <= 64 * n + 32 * 8 * k * d < n * k * 4 / 10
 
 
 @pytest.mark.parametrize(("mebibytes", "packs"), [(1024, 1), (0.7, 4), (0.05, 0)])
-def test_the_half_precision_copy_obeys_working_memory(emulated, mebibytes, packs):
+def test_a_full_card_packs_within_working_memory(emulated, monkeypatch, mebibytes, packs):
     n, d, k = 2100, 160, 2
+    monkeypatch.setattr(emulated.device, "free_bytes", lambda: 0)
     with config_context(working_memory=mebibytes):
         launches, _, peak = measure_lloyd(emulated.device, noise(n, d), k, 2)
     assert launches["pack_rows"] == packs
-    assert peak <= min(mebibytes * 2**20, 2 * n * d) + 80 * n + 16 * 8 * k * d
+    assert peak <= min(mebibytes * 2**20, 2 * n * d) + 80 * n + 32 * 8 * k * d
+
+
+def test_a_card_with_room_packs_the_rows_once(emulated):
+    with config_context(working_memory=0.7):
+        assert measure_lloyd(emulated.device, noise(2100, 160), 2, 2)[0]["pack_rows"] == 1
 
 
 class Shaped:
@@ -123,7 +129,7 @@ def test_no_launch_would_trip_a_consumer_cards_watchdog(emulated, monkeypatch, n
     multiprocessors, clock, per_clock = 24, 1.5e9, {"float32": 64, "float64": 2}
     seconds = []
     for function, given in plan_assignment(emulated.device, monkeypatch, n, d, k, dtype, 24):
-        if function == "screen_direct":  # A subtraction and an FMA a step; whole tiles only.
+        if function in ("screen_direct", "screen_narrow"):  # Two operations a step; whole tiles.
             rows = -(-given["n"] // (128 * multiprocessors)) * 128
             seconds.append(2 * rows * given["k"] * d / per_clock[dtype] / clock)
         elif function == "settle":  # And a conversion.

@@ -1,5 +1,7 @@
 """The kernels under every thread order, and on the paths that only large inputs take."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -112,6 +114,8 @@ def test_the_self_check_executes_every_instantiation(emulated, monkeypatch):
 @pytest.mark.parametrize("rows_per_launch", [37, 2**24])
 def test_half_precision_copy_that_only_partly_fits(gpu_backend, monkeypatch, rows_per_launch):
     monkeypatch.setattr(nearest, "_FEWEST_PACKED_ROWS", 16)
+    monkeypatch.setattr(nearest, "_FEW_STEPS", 0)
+    monkeypatch.setattr(gpu_backend.device, "free_bytes", lambda: 0)
     monkeypatch.setattr(launching, "MOST_ROWS_PER_LAUNCH", rows_per_launch)
     case = Recipe("near_ties", 333, 40, 35, "float32").make()
     with config_context(working_memory=0.02):
@@ -141,11 +145,45 @@ def test_one_large_dimension(gpu_backend, recipe, names):
     run_checks(gpu_backend.device, recipe.make(), names)
 
 
+def check_sums_are_exact(device, n=2500, d=3, k=4):
+    """Values from subnormal to huge pass through the clusters, and leave no trace."""
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(n, d)) * 10 ** rng.uniform(-44, 14, (n, 1))).astype(np.float32)
+    by_size = (np.argsort(np.argsort(abs(X).max(axis=1))) * k // n).astype(np.int32)
+    with device.active():
+        rows = Rows(device.put(X), device, float(abs(X).max()))
+        used, fresh = (means.ClusterMeans(rows, k) for _ in range(2))
+        used.update(device.put(rng.integers(0, k, n, np.int32)))
+        first, second = (device.read(sums.update(device.put(by_size))[0]) for sums in (used, fresh))
+    assert_array_equal(first, second)
+    for label, mean in enumerate(first):
+        members = X[by_size == label].astype(np.float64)
+        expected = [math.fsum(column) / len(column) for column in members.T]
+        assert_allclose(mean, expected, rtol=0, atol=1e-15 * abs(members).mean())
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(2500, 3, 4), (300, 130, 2), (17000, 1, 1100)])
+@pytest.mark.parametrize("bits", [3, 4])
+def test_unweighted_float32_sums_are_exact(gpu_backend, monkeypatch, bits, n, d, k):
+    monkeypatch.setattr(means, "_window_bits", lambda _: bits)
+    check_sums_are_exact(gpu_backend.device, n, d, k)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("n", [2**24 - 1, 2**24 + 1])
+def test_the_largest_exact_sums_do_not_overflow(card, n):
+    value = float(np.nextafter(np.float32(2), np.float32(0)))
+    with card.active():
+        rows = Rows(card.full((n, 1), value, card.xp.float32), card, value)
+        mean = means.ClusterMeans(rows, 1).update(card.full(n, 0, card.xp.int32))[0]
+        assert card.read(mean) == value
+
+
 @pytest.mark.parametrize("d", [2, 17])
 def test_a_hundred_thousand_centres(gpu_backend, d):
     device, case = gpu_backend.device, Recipe("plain", 20, d, 100_000, "float32").make()
     with device.active():
-        search = nearest.NearestCenters(case.rows_on(device), len(case.centers), False)
+        search = nearest.NearestCenters(case.rows_on(device), len(case.centers), True)
         labels = device.read(search.assign(device.put(case.centers)))
     assert_array_equal(labels, references.sq_distances(case.centers, case.X).argmin(axis=0))
 

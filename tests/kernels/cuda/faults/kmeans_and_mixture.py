@@ -9,7 +9,7 @@ from gpu_unsup.kernels.cuda import moments
 from tests.kernels.cases import Recipe
 from tests.kernels.checks import CHECKS
 from tests.kernels.cuda import test_error_bounds as bounds
-from tests.kernels.cuda.test_execution import check_equal_terms_do_not_drift
+from tests.kernels.cuda.test_execution import check_equal_terms_do_not_drift, check_sums_are_exact
 from tests.kernels.mixture_checks import MIXTURE_CHECKS, MixtureRecipe, check_precision_factors
 
 
@@ -26,10 +26,12 @@ def check_bounds(make):
     return lambda device: bounds.check_tensor_bounds(device, make())
 
 
-DIRECT = check("nearest", "near_ties", 140, 16, 70)
-TENSOR = check("nearest", "near_ties", 140, 140, 70)
+DIRECT = check("nearest", "near_ties", 300, 16, 70)
+PARTS = check("nearest", "near_ties", 100, 16, 70)
+TENSOR = check("nearest_as_centers_move", "near_ties", 140, 140, 70)
 TIES = check("nearest", "exact_ties", 140, 4, 40)
 MEANS = check("means", "plain", 1100, 5, 2)
+MOVES = check("means", "plain", 1100, 4, 70)
 SEEDS = check("seed_search", "plain", 300, 5, 2)
 CSR_MEANS = check("means", "plain", 90, 21, 2, sparse=True)
 FACTORS = partial(check_precision_factors, m=5, d=35)
@@ -38,6 +40,12 @@ FACTORS = partial(check_precision_factors, m=5, d=35)
 def three_way_calls(device):
     case = Recipe("plain", 50, 4, 6, "float32").make()
     CHECKS["nearest"](device, case._replace(centers=1 + 1e-9 * case.centers))
+
+
+def twins_in_one_lane(device):
+    case = Recipe("plain", 50, 4, 5, "float32").make()
+    case.centers[4] = case.centers[0] + 1e-9
+    CHECKS["nearest"](device, case)
 
 
 def nearly_covered(name):
@@ -72,6 +80,10 @@ BARRIERS = {
     "They have been read.": MEANS,
     "Every run is counted.": MEANS,
     "The room is claimed.": MEANS,
+    "The bins are empty.": MOVES,
+    "The moves are counted.": MOVES,
+    "The bins are laid out.": MOVES,
+    "The moves are listed.": MOVES,
     "This stretch is staged.": MEANS,
     "The last stretch has been read.": long_segments,
     "The costs are written, and the last choice has been read.": SEEDS,
@@ -95,7 +107,7 @@ FAULTS = {
     "a centre too many": (
         "center_in(slot) < centers.count",
         "center_in(slot) <= centers.count",
-        check("nearest", "plain", 99, 4, 5),
+        check("nearest", "plain", 99, 5, 5),
     ),
     "a column too few": ("level < depth; ++level", "level < depth - 1; ++level", DIRECT),
     "a slab too few": ("s >= slabs_left)", "s >= slabs_left - 2)", TENSOR),
@@ -129,7 +141,19 @@ FAULTS = {
     ),
     "ties to the highest": ("other.center < center", "other.center > center", TIES),
     "no duels": ("state.second <= limit", "false", TENSOR),
-    "no full scans": ("state.third <= limit", "false", three_way_calls),
+    "no full scans": ("state.rest <= limit", "false", three_way_calls),
+    "a lane's runner-up dropped": ("Key(next - shift)", "state.rest", twins_in_one_lane),
+    "a duel's order of terms trusted": ("to_second) <= doubt", "to_second) < 0", TIES),
+    "a part of the centres too few": (
+        "other < parts; ++other",
+        "other < parts - 1; ++other",
+        PARTS,
+    ),
+    "parts joined too soon": ("1) < parts - 1) return", "1) != 0) return", PARTS),
+    "narrow centres not padded": ("column] : infinity()", "column] : 0", twins_in_one_lane),
+    "a move too few": ("i + j < stop ?", "i + j < stop - 1 ?", MOVES),
+    "a window too few": ("window = 0; window", "window = 1; window", check_sums_are_exact),
+    "moved rows counted twice": (", totals[0] = 0", "", MOVES),
     "centres' rounding ignored": (
         "per_norm * norms[center]",
         "0",
