@@ -50,6 +50,11 @@ __device__ inline void start_copy(uint4* to_shared, const uint4* from_global) {
 #endif
 }
 
+// Asks for the line at this address to be brought into the cache, and does not wait for it.
+__device__ inline void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(global)));
+}
+
 // Waits for this thread's copies. Other threads see them after the next barrier.
 __device__ inline void finish_copies() {
 #if __CUDA_ARCH__ >= 800
