@@ -8,6 +8,7 @@ from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Matrix
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.columns import HAS_INFINITY, Affine, column_sums, rescaler
+from gpu_unsup.kernels.parts import Data, fold
 from gpu_unsup.kernels.placing import refuse_non_finite
 from gpu_unsup.kernels.rows import Rows
 
@@ -34,12 +35,24 @@ class ColumnMoments(NamedTuple):
         return np.sqrt(self.variance) <= _ROUNDING * abs(self.mean)
 
 
-def column_moments(rows: Rows) -> ColumnMoments:
-    """The weighted moments of unchecked rows. NaN is left out, and infinity is refused.
+def column_moments(data: Data) -> ColumnMoments:
+    """The weighted moments of unchecked rows. NaN is left out, and infinity is refused."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        moments = fold(data, _part_moments, ColumnMoments.merged)
+    _check_variance(moments.variance)
+    return moments
 
-    One pass sums the gaps from one of the rows. Only if that lies far out, a second is made about
-    the mean.
-    """
+
+def _check_variance(squares: np.ndarray) -> None:
+    if not np.isfinite(squares).all():
+        raise ValueError(
+            f"The variance of column {np.isfinite(squares).argmin()} of X is too large for "
+            "float64. Rescale the data."
+        )
+
+
+def _part_moments(rows: Rows) -> ColumnMoments:
+    """One pass sums the gaps from a row. Only if that lies far out, a second is about the mean."""
     device, xp = rows.device, rows.device.xp
     about = _first_origin(rows)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -52,10 +65,7 @@ def column_moments(rows: Rows) -> ColumnMoments:
             weight, mean, variance, square = device.read(found).reshape(4, -1)
             if not np.isfinite(square).all():
                 refuse_non_finite(rows, allow_nan=True)
-                raise ValueError(
-                    f"The variance of column {np.isfinite(square).argmin()} of X is too large for "
-                    "float64. Rescale the data."
-                )
+                _check_variance(square)
             if (variance >= _LEAST_KEPT * square).all():
                 break
     return ColumnMoments(weight, np.where(weight > 0, mean, 0.0), np.maximum(variance, 0.0))
@@ -71,8 +81,12 @@ def _first_origin(rows: Rows) -> Array:
     return xp.astype(xp.where(xp.isfinite(row), row, 0.0), xp.float64)[0, :]
 
 
-def rescaled(rows: Rows, affine: Affine) -> Matrix:
-    """New rows in the same dtype. NaN stays, and infinity is refused. CSR takes only the factor."""
+def rescaled(affine: Affine, rows: Rows) -> Matrix:
+    """New rows in the same dtype. NaN stays, and infinity is refused. CSR takes only the factor.
+
+    `affine` lies on the host.
+    """
+    affine = Affine(*map(rows.device.put, affine))
     if rows.is_sparse:
         return _rescaled_sparse(rows, affine.factor)
     device, (n, d) = rows.device, rows.shape

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from inspect import isfunction
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,9 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpu_unsup._core.intake import Table, take_in, to_host
+from gpu_unsup._core.intake import Table, counted, is_lazy, take_in, to_host
 from gpu_unsup._core.jobs import limited_to
 from gpu_unsup._core.parameters import Rules, check_parameters
+from gpu_unsup._core.placement import or_on_the_cpu
 
 
 def is_rounding_of(kept: np.ndarray, reported: np.ndarray) -> bool:
@@ -24,6 +27,15 @@ def is_rounding_of(kept: np.ndarray, reported: np.ndarray) -> bool:
 
 class Estimator(BaseEstimator):
     _rules: ClassVar[Rules]
+    _takes_parts: ClassVar[bool] = False  # Whether rows that do not fit can stay where they are.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        # A user's own subclass may do things that must not be done twice.
+        if cls.__module__.startswith("gpu_unsup."):
+            for name, member in list(vars(cls).items()):
+                if isfunction(member) and not name.startswith("_"):
+                    setattr(cls, name, or_on_the_cpu(member))
+        super().__init_subclass__(**options)
 
     @contextmanager
     def _fitting(self, X: Any, *, continues: bool = False) -> Iterator[Table]:
@@ -38,7 +50,7 @@ class Estimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_"):
                         delattr(self, name)
-            table = take_in(X)
+            table = counted(take_in(X, in_parts=self._takes_parts))
             self._match_columns(X, table)
             with limited_to(before.get("n_jobs")):
                 yield table
@@ -50,7 +62,7 @@ class Estimator(BaseEstimator):
         """Take in rows for a fitted model, which must have the columns that it was fitted on."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
-        table = take_in(X)
+        table = take_in(X, in_parts=self._takes_parts)
         self._match_columns(X, table)
         return table
 
@@ -62,6 +74,8 @@ class Estimator(BaseEstimator):
         if has_no_names and (is_first or self.n_features_in_ == table.shape[1]):
             self.n_features_in_: int = table.shape[1]
         else:
+            if is_lazy(X) and hasattr(X, "columns"):  # Only an eager frame's names are read.
+                X = import_module("dask.dataframe.utils").make_meta(X)
             validate_data(self, X, skip_check_array=True, reset=is_first)
 
     @staticmethod
@@ -78,5 +92,10 @@ class Estimator(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        # A model fitted on a GPU must load where there is none.
-        return {name: to_host(value) for name, value in super().__getstate__().items()}
+        # A model must load where there is no GPU, and no cluster to compute lazy labels.
+        state = super().__getstate__()
+        return {
+            name: to_host(value)
+            for name, value in state.items()
+            if not (name == "labels_" and is_lazy(value))
+        }

@@ -9,20 +9,23 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from gpu_unsup._core import cuda
+from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import CPU, Device
 from gpu_unsup._core.matrix import Csr, Matrix
 from gpu_unsup._core.non_numbers import first_non_number
 from gpu_unsup._core.output import NUMPY, Recipient, recipient_for
+from gpu_unsup._core.sources import Source, is_instance, is_stored
 
 _FLOATS = (np.float64, np.float32)  # Other dtypes become the first, as in scikit-learn.
 _MOST_ROWS_OR_COLUMNS = 2**31 - 1
 _LARGEST_WEIGHT = 1e60
+_NO_WEIGHT = "Every sample_weight is zero. At least one weight must be non-zero."
 
 
 class Table(NamedTuple):
     """A non-empty float matrix, still where its owner keeps it. Its values are not yet checked."""
 
-    values: Matrix
+    values: Matrix  # Or a `Source`, for callers that take rows in parts.
     device: Device
     recipient: Recipient
 
@@ -35,10 +38,18 @@ class Table(NamedTuple):
         return np.dtype(np.float32 if self.values.dtype == self.device.xp.float32 else np.float64)
 
 
-def take_in(X: Any, name: str = "X") -> Table:
-    """Accept an array of any library, a frame, a sparse matrix or nested lists."""
+def take_in(X: Any, name: str = "X", *, in_parts: bool = False) -> Table:
+    """Accept an array of any library, a frame, a sparse matrix or nested lists.
+
+    With `in_parts`, Dask collections and stored arrays past the budget are left where they are.
+    """
     if isinstance(X, Table):  # A sweep converts and moves its data once, for all its fits.
         return X
+    if type(X) is not np.ndarray and (source := _source_of(X, name)):
+        table = Table(source, CPU, NUMPY)
+        if in_parts and (is_partitioned(source) or source.n_bytes > working_memory()):
+            return table
+        return loaded(table)
     if hasattr(X, "shape"):
         _check_shape(tuple(X.shape), name)  # Before any copy is made.
     if type(X) is np.ndarray and X.dtype in _FLOATS:
@@ -54,6 +65,46 @@ def take_in(X: Any, name: str = "X") -> Table:
     if gpu := cuda.gpu_holding(X):
         return Table(_gpu_dense(X, gpu, name), gpu, recipient_for(X))
     return Table(_plain(_host_dense(X, name)), CPU, recipient_for(X))
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask array, frame or series."""
+    return hasattr(type(X), "__dask_graph__") and not hasattr(type(X), "dims")  # Not xarray's.
+
+
+def is_partitioned(values: Matrix) -> bool:
+    return is_instance(values, "gpu_unsup._core.partitions", "Partitions")
+
+
+def counted(table: Table) -> Table:
+    """`table` with a known number of rows."""
+    if is_partitioned(source := table.values):
+        source.count()
+        _check_shape(source.shape, source.name, is_limited=False)
+    return table
+
+
+def loaded(table: Table) -> Table:
+    """`table` in memory, or an error if it does not fit."""
+    if not isinstance(source := table.values, Source):
+        return table
+    _check_shape(counted(table).shape, source.name)
+    return take_in(source.load(), source.name)
+
+
+def _source_of(X: Any, name: str) -> Source | None:
+    if not (is_lazy(X) or is_stored(X)):
+        return None
+    if X.ndim != 2:
+        _check_shape(tuple(X.shape or ()), name)
+    if is_lazy(X):
+        from gpu_unsup._core.partitions import Partitions
+
+        source: Source = Partitions(X, name)
+    else:
+        source = Source(X, name)
+    _check_shape(source.shape, name, is_limited=False)
+    return source
 
 
 def take_in_small(X: Any, name: str) -> np.ndarray:
@@ -79,18 +130,43 @@ def take_in_weights(sample_weight: Any, n_rows: int, *, signed: bool = False) ->
         raise ValueError(
             f"sample_weight has shape {weights.shape}, expected ({n_rows},): one weight per row."
         )
+    _check_weights(weights, signed)
+    if not weights.any():
+        raise ValueError(_NO_WEIGHT)
+    return weights
+
+
+def weights_for(table: Table, sample_weight: Any) -> Any:
+    """As `take_in_weights`, but for Dask rows the weights are a Dask array of host blocks."""
+    if sample_weight is None or not is_partitioned(table.values):
+        return take_in_weights(sample_weight, table.shape[0])
+    from gpu_unsup._core.partitions import extremes
+
+    if not (is_lazy(sample_weight) or isinstance(sample_weight, numbers.Real)):
+        sample_weight = take_in_weights(sample_weight, table.shape[0])
+    weights = table.values.aligned(sample_weight)
+    weights = weights.map_blocks(_host_weights, meta=np.empty(0)).persist()
+    if not any(extremes(weights)):
+        raise ValueError(_NO_WEIGHT)
+    return weights
+
+
+def _host_weights(block: Any, block_info: Any = None) -> np.ndarray:
+    weights = np.ascontiguousarray(to_host(block), np.float64)
+    _check_weights(weights, False, first=block_info[0]["array-location"][0][0])
+    return weights
+
+
+def _check_weights(weights: np.ndarray, signed: bool, first: int = 0) -> None:
     least, bound = (
         (-_LARGEST_WEIGHT, f"at least -{_LARGEST_WEIGHT:g}") if signed else (0, "non-negative")
     )
-    if weights.min() < least or weights.max() > _LARGEST_WEIGHT:
-        row = int(np.flatnonzero((weights < least) | (weights > _LARGEST_WEIGHT))[0])
+    if not least <= weights.min() <= weights.max() <= _LARGEST_WEIGHT:
+        row = int(np.flatnonzero(~((weights >= least) & (weights <= _LARGEST_WEIGHT)))[0])
         raise ValueError(
-            f"sample_weight is {weights[row]:g} in row {row}. Weights must be {bound} and at "
-            f"most {_LARGEST_WEIGHT:g}."
+            f"sample_weight is {weights[row]:g} in row {first + row}. Weights must be {bound} and "
+            f"at most {_LARGEST_WEIGHT:g}."
         )
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")
-    return weights
 
 
 def to_host(array: Any) -> Any:
@@ -105,7 +181,7 @@ def _plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
-def _check_shape(shape: tuple[int, ...], name: str) -> None:
+def _check_shape(shape: tuple[int, ...], name: str, *, is_limited: bool = True) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D array for {name}, got {len(shape)}D with shape {shape}. Reshape your "
@@ -117,7 +193,7 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
             f"{name} is empty: found 0 {what}(s) (shape={shape}) while a minimum of 1 is required. "
             "Check the step that loaded or filtered it."
         )
-    if max(shape) > _MOST_ROWS_OR_COLUMNS:
+    if (max(shape) if is_limited else shape[1]) > _MOST_ROWS_OR_COLUMNS:
         raise ValueError(
             f"{name} has shape {shape}; the limit is {_MOST_ROWS_OR_COLUMNS:,} rows and as many "
             "columns. Fit on a sample, or in parts with partial_fit."

@@ -4,10 +4,13 @@ import os
 import re
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
 
 from gpu_unsup._core import cuda
 from gpu_unsup._core.device import CPU, Device
-from gpu_unsup._core.errors import DeviceError, NoGpuError, ParameterError
+from gpu_unsup._core.errors import DeviceError, DeviceMemoryError, NoGpuError, ParameterError
 
 # Under "auto", host data goes to a GPU only if the job outweighs starting it and the copy.
 _LEAST_OPERATIONS = 2e10
@@ -15,6 +18,7 @@ _LEAST_OPERATIONS_PER_BYTE = 50
 _MEMORY_PER_INPUT_BYTE = 2
 
 _already_warned: set[str] = set()
+_gpu_ran_out = ContextVar("gpu_ran_out", default=False)
 
 
 def parse_device(option: str | None) -> tuple[str, int | None]:
@@ -25,6 +29,8 @@ def parse_device(option: str | None) -> tuple[str, int | None]:
     if not isinstance(option, str) or not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", option):
         raise ParameterError(f"{name} must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {option!r}.")
     kind, _, number = option.partition(":")
+    if kind == "auto" and _gpu_ran_out.get():
+        kind = "cpu"
     return kind, int(number) if number else None
 
 
@@ -35,6 +41,7 @@ def choose_device(
     operations: float,
     n_bytes: int,
     verify: Callable[[cuda.CudaDevice], None],
+    must_fit: bool = True,
 ) -> Device:
     """Where to do about `operations` multiply-adds on `n_bytes` of data that lie on `home`.
 
@@ -47,14 +54,44 @@ def choose_device(
     try:
         stays = isinstance(home, cuda.CudaDevice) and number is None
         gpu = home if isinstance(home, cuda.CudaDevice) and stays else cuda.open_gpu(number)
-        if kind == "auto" and not stays and gpu.free_bytes() < _MEMORY_PER_INPUT_BYTE * n_bytes:
-            raise DeviceError(f"The data is too large for the free memory of {gpu.name}.")
+        needed = _MEMORY_PER_INPUT_BYTE * n_bytes
+        if kind == "auto" and must_fit and not stays and gpu.free_bytes() < needed:
+            raise DeviceError(
+                f"The data is too large for the free memory of {gpu.name}: this needs about "
+                f"{needed / 2**20:,.0f} MiB there."
+            )
         verify(gpu)
     except DeviceError as error:
         if kind == "cuda":
             raise
-        if not isinstance(error, NoGpuError) and str(error) not in _already_warned:
-            _already_warned.add(str(error))
-            warnings.warn(f"Running on the CPU. {error}", RuntimeWarning, stacklevel=2)
+        if not isinstance(error, NoGpuError):
+            _warn_once(str(error))
         return CPU
     return gpu
+
+
+def or_on_the_cpu(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Under "auto", run an estimator's method again on the CPU if the GPU's memory runs out."""
+
+    @wraps(method)
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return method(self, *arguments, **options)
+        except DeviceMemoryError:
+            if parse_device(self.device)[0] != "auto":
+                raise
+        # Outside the handler, whose traceback holds the GPU's arrays.
+        _warn_once(f"{type(self).__name__} ran out of GPU memory.")
+        token = _gpu_ran_out.set(True)
+        try:
+            return method(self, *arguments, **options)
+        finally:
+            _gpu_ran_out.reset(token)
+
+    return guarded
+
+
+def _warn_once(reason: str) -> None:
+    if reason not in _already_warned:
+        _already_warned.add(reason)
+        warnings.warn(f"Running on the CPU. {reason}", RuntimeWarning, stacklevel=3)

@@ -1,24 +1,31 @@
 """What KMeans and MiniBatchKMeans share: starts, and everything that follows a fit."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from gpu_unsup._algorithms.kmeans.objective import inertia_of, label_rows
-from gpu_unsup._algorithms.kmeans.starts import greedy_kmeans_plusplus, random_rows
+from gpu_unsup._algorithms.kmeans.methods import starting_centers
+from gpu_unsup._algorithms.kmeans.objective import inertia_under, label_rows
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.estimator import Estimator
-from gpu_unsup._core.intake import Table, take_in_small, take_in_weights
+from gpu_unsup._core.intake import Table, counted, take_in_small, weights_for
 from gpu_unsup.kernels.distances import distances_to_all
-from gpu_unsup.kernels.placing import placed, within_range
+from gpu_unsup.kernels.parts import Data, Parts, added, fold, per_row, place_of
+from gpu_unsup.kernels.placing import checked, within_range
 from gpu_unsup.kernels.rows import Rows
-from gpu_unsup.kernels.take import rows_as_centers
+from gpu_unsup.kernels.sourcing import placed_in_parts
+
+
+def _meeting(function: Callable[[Rows, Array], Any], centers: np.ndarray, rows: Rows) -> Any:
+    """`function` of unchecked rows and host centres. A part is checked in the same pass."""
+    return function(checked(rows, centers), rows.device.put(centers))
 
 
 def check_enough_rows(n_rows: int, n_clusters: int) -> None:
@@ -30,9 +37,10 @@ def check_enough_rows(n_rows: int, n_clusters: int) -> None:
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    _takes_parts = True
     _rules: ClassVar[allow.Rules] = {
         "n_clusters": (allow.integer(1),),
-        "init": (allow.one_of("k-means++", "random"), allow.CALLABLE, allow.ARRAY),
+        "init": (allow.one_of("k-means++", "k-means||", "random"), allow.CALLABLE, allow.ARRAY),
         "n_init": (allow.one_of("auto"), allow.integer(1)),
         "max_iter": (allow.integer(1),),
         "tol": (allow.real(0),),
@@ -60,8 +68,9 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def predict(self, X: Any) -> Any:
         """Each row's nearest centre, as int32; ties go to the lowest index."""
         table = self._take_in_new(X)
-        with self._meeting_centers(table) as (rows, centers):
-            return table.recipient.deliver(label_rows(rows, centers), rows.device)
+        centers = self._fitted_centers(table)
+        with self._placed(table, len(centers)) as data:
+            return self._labels(table, data, centers)
 
     def transform(self, X: Any) -> Any:
         """Each row's Euclidean distance to each centre, of shape (n_samples, n_clusters)."""
@@ -69,58 +78,59 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
-        with self._meeting_centers(self._take_in_new(X), sample_weight) as (rows, centers):
-            return -inertia_of(rows, centers, label_rows(rows, centers))
+        table = counted(self._take_in_new(X))
+        centers = self._fitted_centers(table)
+        with self._placed(table, len(centers), sample_weight) as data:
+            return -fold(data, partial(_meeting, inertia_under, centers), added)
 
     def _transform(self, X: Any) -> Any:
         # Apart from `transform`, which `set_output` wraps, so that nothing is wrapped twice.
         table = self._take_in_new(X)
-        with self._meeting_centers(table) as (rows, centers):
-            return table.recipient.deliver(
-                distances_to_all(rows, centers), rows.device, table.dtype
-            )
+        centers = self._fitted_centers(table)
+        distances, k = partial(_meeting, distances_to_all, centers), len(centers)
+        with self._placed(table, k, result_width=k) as data:
+            return per_row(data, distances, table.recipient, table.dtype, k)
 
-    @contextmanager
-    def _meeting_centers(
-        self, table: Table, sample_weight: Any = None, centers: np.ndarray | None = None
-    ) -> Iterator[tuple[Rows, Array]]:
-        """New rows and the fitted centres, on one device."""
-        if centers is None:
-            centers = take_in_small(self.cluster_centers_, "cluster_centers_")
+    @staticmethod
+    def _labels(table: Table, data: Data, centers: np.ndarray) -> Any:
+        return per_row(data, partial(_meeting, label_rows, centers), table.recipient, np.int32)
+
+    def _fitted_centers(self, table: Table) -> np.ndarray:
+        centers = take_in_small(self.cluster_centers_, "cluster_centers_")
         self._check_width(centers, table, "cluster_centers_")
-        weights = take_in_weights(sample_weight, table.shape[0])
-        with placed(
-            table, self.device, operations_per_value=len(centers), weights=weights, centers=centers
-        ) as rows:
-            yield rows, rows.device.put(centers)
+        return centers
+
+    def _placed(
+        self, table: Table, work: float, sample_weight: Any = None, **options: Any
+    ) -> AbstractContextManager[Data]:
+        weights = weights_for(table, sample_weight)
+        options |= {"operations_per_value": work, "family": "kmeans", "weights": weights}
+        return placed_in_parts(table, self.device, **options)
 
     @contextmanager
     def _starting(
         self, table: Table, sample_weight: Any, *, passes: float
-    ) -> Iterator[tuple[Rows, np.ndarray | None]]:
+    ) -> Iterator[tuple[Data, np.ndarray | None]]:
         """Rows for a fit of about this many passes, and the start if `init` is an array."""
         check_enough_rows(table.shape[0], self.n_clusters)
-        weights = take_in_weights(sample_weight, table.shape[0])
         given = self._checked_start(self.init, table) if self._has_given_start() else None
         work = passes * int(self.n_clusters)
-        with placed(
-            table, self.device, operations_per_value=work, weights=weights, centers=given
-        ) as rows:
-            yield rows, given
+        with self._placed(table, work, sample_weight, repeated=True) as data:
+            yield checked(data, given), given
 
     def _has_given_start(self) -> bool:
         return not (isinstance(self.init, str) or callable(self.init))
 
     def _count_starts(self, default: int) -> int:
         if self.n_init == "auto":
-            is_careful = self._has_given_start() or self.init == "k-means++"
+            is_careful = self._has_given_start() or self.init in ("k-means++", "k-means||")
             return 1 if is_careful else default
         if self._has_given_start() and self.n_init != 1:
             warnings.warn(
                 "Explicit initial center position passed: performing only one init in "
                 f"{type(self).__name__} instead of n_init={self.n_init}.",
                 RuntimeWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
             return 1
         return int(self.n_init)
@@ -128,21 +138,21 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _draw_start(
         self,
         table: Table,
-        rows: Rows,
+        rows: Data,
         given: np.ndarray | None,
         random_state: np.random.RandomState,
-    ) -> tuple[Rows, Array]:
+    ) -> tuple[Data, Array]:
         """Starting centres, and the rows made fit to meet them."""
         k = int(self.n_clusters)
         if callable(self.init):
-            X = table.recipient.deliver_matrix(rows.values, rows.device)
+            if isinstance(rows, Parts):
+                X = rows.source.shown()
+            else:
+                X = table.recipient.deliver_matrix(rows.values, rows.device)
             given = self._checked_start(self.init(X, k, random_state=random_state), table)
         if given is not None:
             return within_range(rows, given), rows.device.put(given)
-        if self.init == "random":
-            return rows, rows_as_centers(rows, random_rows(rows, k, random_state))
-        seeds = greedy_kmeans_plusplus(rows, k, random_state, verbose=bool(self.verbose))
-        return rows, rows_as_centers(rows, seeds)
+        return rows, starting_centers(rows, self.init, k, random_state, verbose=bool(self.verbose))
 
     def _checked_start(self, start: Any, table: Table) -> np.ndarray:
         centers = take_in_small(start, "init")
@@ -154,9 +164,9 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         self._check_width(centers, table, "the initial centers")
         return centers
 
-    def _store_centers(self, table: Table, rows: Rows, centers: Array) -> None:
+    def _store_centers(self, table: Table, rows: Data, centers: Array) -> None:
         self.cluster_centers_ = table.recipient.deliver(centers, rows.device, table.dtype)
-        self.device_ = rows.device.name
+        self.device_ = place_of(rows)
 
     @property
     def _n_features_out(self) -> int:

@@ -20,7 +20,9 @@ class KMeans(BaseKMeans):
     Parameters
     ----------
     n_clusters : int, default=8
-    init : "k-means++", "random", array of shape (n_clusters, n_features) or callable
+    init : "k-means++", "k-means||", "random", array of shape (n_clusters, n_features) or callable
+        "k-means||" takes six passes whatever `n_clusters` is, and stands in for "k-means++" on
+        data that is read in parts.
         A callable is called as ``init(X, n_clusters, random_state=...)`` and returns centres.
     n_init : "auto" or int, default="auto"
         Runs from different starts; the one of least inertia is kept. "auto" is 10 for "random"
@@ -112,14 +114,17 @@ class KMeans(BaseKMeans):
                 )
                 best = best_run(rows, runs)
                 self._store_centers(table, rows, best.centers)
-                self.labels_ = table.recipient.deliver(best.labels, rows.device)
+                if best.labels is None:
+                    self.labels_ = self._labels(table, rows, best.centers)
+                else:
+                    self.labels_ = table.recipient.deliver(best.labels, rows.device)
             self.inertia_, self.n_iter_ = best.inertia, best.n_iter
         if best.n_filled < self.n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({best.n_filled}) found smaller than n_clusters "
                 f"({self.n_clusters}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 

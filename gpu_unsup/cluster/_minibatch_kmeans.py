@@ -11,12 +11,13 @@ from gpu_unsup._algorithms.kmeans.minibatch import (
     MiniBatchState,
     StepOptions,
     minibatch_kmeans,
-    minibatch_step,
     sample_rows,
+    step_on_all,
 )
 from gpu_unsup._algorithms.kmeans.objective import (
     absolute_tolerance,
     inertia_of,
+    inertia_under,
     label_rows,
 )
 from gpu_unsup._algorithms.rounding import rounded_to
@@ -25,7 +26,8 @@ from gpu_unsup._core.device import Array
 from gpu_unsup._core.estimator import is_rounding_of
 from gpu_unsup._core.intake import Table, take_in_small, to_host
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
-from gpu_unsup.kernels.placing import within_range
+from gpu_unsup.kernels.parts import Data, added, fold, gathered, total_weight
+from gpu_unsup.kernels.placing import checked, within_range
 from gpu_unsup.kernels.rows import Rows
 
 
@@ -35,7 +37,7 @@ class MiniBatchKMeans(BaseKMeans):
     Parameters
     ----------
     n_clusters : int, default=8
-    init : "k-means++", "random", array of shape (n_clusters, n_features) or callable
+    init : "k-means++", "k-means||", "random", array of shape (n_clusters, n_features) or callable
     max_iter : int, default=100
         Passes over the data, at most.
     batch_size : int, default=1024
@@ -133,10 +135,7 @@ class MiniBatchKMeans(BaseKMeans):
                 self.n_iter_ = math.ceil(self.n_steps_ * options.batch_size / n_rows)
                 self._store(table, rows, state, options.batch_size, None)
                 if not self.compute_labels:
-                    weight = (
-                        n_rows if rows.weights is None else rows.device.read(rows.weights).sum()
-                    )
-                    self.inertia_ = float(mean_cost * weight)
+                    self.inertia_ = float(mean_cost * total_weight(rows))
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -147,7 +146,9 @@ class MiniBatchKMeans(BaseKMeans):
                 state = self._resumed_state()
                 stream = self._stream or check_random_state(self.random_state)
                 options = StepOptions(self._batch_size, self.reassignment_ratio, stream)
-                with self._meeting_centers(table, sample_weight, state.centers) as (rows, centers):
+                self._check_width(state.centers, table, "cluster_centers_")
+                with self._placed(table, len(state.centers), sample_weight, repeated=True) as rows:
+                    rows, centers = checked(rows, state.centers), rows.device.put(state.centers)
                     self._step(table, rows, state._replace(centers=centers), options)
             else:
                 options = self._options(table.shape[0], check_random_state(self.random_state))
@@ -171,28 +172,31 @@ class MiniBatchKMeans(BaseKMeans):
                     f"init_size={size} should be larger than n_clusters={self.n_clusters}. "
                     "Setting it to min(3*n_clusters, n_samples)",
                     RuntimeWarning,
-                    stacklevel=3,
+                    stacklevel=4,
                 )
             size = 3 * int(self.n_clusters)
         return min(size, n_rows)
 
     def _sampled_start(
-        self, table: Table, rows: Rows, given: np.ndarray | None, options: StepOptions, size: int
-    ) -> tuple[Rows, Array]:
-        sample = sample_rows(rows, size, options.random_state) if size < rows.shape[0] else rows
+        self, table: Table, rows: Data, given: np.ndarray | None, options: StepOptions, size: int
+    ) -> tuple[Data, Array]:
+        sample = rows
+        if size < rows.shape[0]:
+            sample = sample_rows(rows, size, options.random_state)
+        elif not isinstance(rows, Rows):
+            sample = gathered(rows, np.arange(size))
         _, start = self._draw_start(table, sample, given, options.random_state)
         return within_range(rows, rows.device.read(start)), start
 
     def _best_start(
-        self, table: Table, rows: Rows, given: np.ndarray | None, options: StepOptions, count: int
-    ) -> tuple[Rows, Array]:
+        self, table: Table, rows: Data, given: np.ndarray | None, options: StepOptions, count: int
+    ) -> tuple[Data, Array]:
         """The start with the least inertia on one sample of the rows."""
         size = self._init_size(rows.shape[0], options)
         held_out = sample_rows(rows, size, options.random_state)
 
-        def cost(start: tuple[Rows, Array]) -> float:
-            judges = within_range(held_out, rows.device.read(start[1]))
-            return inertia_of(judges, start[1], label_rows(judges, start[1]))
+        def cost(start: tuple[Data, Array]) -> float:
+            return inertia_under(within_range(held_out, rows.device.read(start[1])), start[1])
 
         starts = (self._sampled_start(table, rows, given, options, size) for _ in range(count))
         return min(starts, key=cost) if count > 1 else next(starts)
@@ -205,14 +209,14 @@ class MiniBatchKMeans(BaseKMeans):
             centers=take_in_small(self.cluster_centers_, "cluster_centers_")
         )
 
-    def _step(self, table: Table, rows: Rows, state: MiniBatchState, options: StepOptions) -> None:
-        state = minibatch_step(rows, label_rows(rows, state.centers), state, options)
+    def _step(self, table: Table, rows: Data, state: MiniBatchState, options: StepOptions) -> None:
+        state = step_on_all(rows, state, options)
         self._store(table, rows, state, options.batch_size, options.random_state)
 
     def _store(
         self,
         table: Table,
-        rows: Rows,
+        rows: Data,
         state: MiniBatchState,
         batch_size: int,
         stream: np.random.RandomState | None,
@@ -221,7 +225,10 @@ class MiniBatchKMeans(BaseKMeans):
         self._batch_size, self._stream = batch_size, stream
         centers = rounded_to(table.dtype.name, state.centers, rows.device)
         self._store_centers(table, rows, centers)
-        if self.compute_labels:
+        if self.compute_labels and isinstance(rows, Rows):
             labels = label_rows(rows, centers)
             self.inertia_ = inertia_of(rows, centers, labels)
             self.labels_ = table.recipient.deliver(labels, rows.device)
+        elif self.compute_labels:
+            self.inertia_ = fold(rows, inertia_under, added, centers)
+            self.labels_ = self._labels(table, rows, centers)

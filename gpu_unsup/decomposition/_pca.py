@@ -19,12 +19,13 @@ from gpu_unsup._core.intake import Table, to_host
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.output import NUMPY, Recipient
 from gpu_unsup.decomposition._pca_model import FittedPCA
-from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.parts import Data, place_of
 
 _SHARE = allow.Allowed(
     "a number between 0 and 1",
     lambda value: isinstance(value, numbers.Real) and 0 < float(value) < 1,
 )
+_WIDEST_IN_PARTS = 2000
 _DEFERRED = (
     *("components_", "n_components_", "singular_values_", "noise_variance_", "mean_"),
     *("explained_variance_", "explained_variance_ratio_", "_unrounded"),
@@ -123,7 +124,7 @@ class PCA(FittedPCA):
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return each row's coordinates along the components."""
-        with self._fitting(X) as table, self._placed_to_fit(table) as rows:
+        with self._fitting(X) as table, self._placed_to_fit(table, projects=True) as rows:
             self._fit(table, rows)
             return self._project(table, rows)
 
@@ -146,7 +147,7 @@ class PCA(FittedPCA):
                 stream,
                 (self._request(wanted, stream.is_single), table.recipient),
             )
-            self.n_samples_, self.device_ = n, rows.device.name
+            self.n_samples_, self.device_ = n, place_of(rows)
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -162,8 +163,18 @@ class PCA(FittedPCA):
         self.__dict__.update(edited)
         return vars(self)[name]
 
-    def _placed_to_fit(self, table: Table) -> AbstractContextManager[Rows]:
-        return self._placed(table, min(*table.shape, 2000))
+    def _placed_to_fit(self, table: Table, projects: bool = False) -> AbstractContextManager[Data]:
+        (n, d), count = table.shape, self.n_components
+        count = count if isinstance(count, numbers.Integral) else min(n, d)
+        # Many axes of wide rows come from the n x n side, which no sum over rows can give.
+        needs_all = n < d and d > _WIDEST_IN_PARTS and 8 * int(count) > n
+        return self._placed(
+            table,
+            min(n, d, 2000),
+            repeated=True,
+            result_width=min(int(count), d) * projects,
+            is_whole=needs_all,
+        )
 
     def _wanted(self, n: int, d: int, *, is_sparse: bool) -> Wanted:
         wanted, most = self.n_components, min(n, d)
@@ -188,7 +199,7 @@ class PCA(FittedPCA):
         may_iterate = self.svd_solver not in ("full", "covariance_eigh")
         return Request(wanted, is_single, may_iterate, float(self.tol))
 
-    def _fit(self, table: Table, rows: Rows) -> None:
+    def _fit(self, table: Table, rows: Data) -> None:
         wanted = self._wanted(*table.shape, is_sparse=isinstance(table.values, Csr))
         moments, request = checked_moments(rows), self._request(wanted, table.dtype == np.float32)
         if table.shape[0] == 1:
@@ -196,7 +207,7 @@ class PCA(FittedPCA):
         axes = principal_axes(rows, moments, request)
         self._store(axes, moments, request, table.recipient)
         self._stream, self._pending = Stream(moments, (), request.is_single), None
-        self.n_samples_, self.device_ = table.shape[0], rows.device.name
+        self.n_samples_, self.device_ = table.shape[0], place_of(rows)
 
     def _stream_on(self, device: Device) -> Stream:
         pieces = self._stream.pieces
@@ -205,7 +216,7 @@ class PCA(FittedPCA):
                 warnings.warn(
                     "partial_fit is continuing from fit, which kept only the leading components, "
                     "so the result is approximate. For the exact one, use partial_fit throughout.",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
             squares = self._read("explained_variance_") * (self.n_samples_ - 1)
             pieces = (square_root(Axes(self._read("components_"), squares, 0.0)),)
@@ -222,7 +233,7 @@ class PCA(FittedPCA):
                 "The components did not converge, because the variances near the last of them are "
                 "too close together. Raise tol, or raise working_memory to allow the direct route.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         dtype = np.dtype(np.float32 if request.is_single else np.float64)
         n, (k, d) = int(moments.weight[0]), axes.directions.shape

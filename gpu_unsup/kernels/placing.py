@@ -3,17 +3,21 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
-from gpu_unsup._core.device import CPU, move
+from gpu_unsup._core.device import CPU, Device, move
+from gpu_unsup._core.errors import DeviceMemoryError
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import Csr, map_arrays, stored_values
 from gpu_unsup._core.placement import choose_device
 from gpu_unsup.kernels import selfcheck
 from gpu_unsup.kernels.dense import densified
+from gpu_unsup.kernels.parts import Data, SomeData, fold
 from gpu_unsup.kernels.rows import FLOAT32_RANGE, FLOAT64_RANGE, Rows, largest_magnitude
 
 
@@ -43,8 +47,7 @@ def placed(
         family=family,
         as_dense=dense_for is not None,
     ) as rows:
-        rows = measured(rows, name)
-        yield within_range(densified(rows, dense_for) if dense_for else rows, centers)
+        yield checked(rows, centers, dense_for, name)
 
 
 @contextmanager
@@ -61,30 +64,67 @@ def placed_unchecked(
 
     The rows' `magnitude` is infinite. With `as_dense`, sparse rows count as their dense copy.
     """
+    device = device_for(table, option, operations_per_value, family, as_dense=as_dense)
+    try:
+        with device.active():
+            values = map_arrays(lambda array: move(array, table.device, device), table.values)
+            yield Rows(values, device, math.inf, None if weights is None else device.put(weights))
+    except DeviceMemoryError as error:
+        size = math.prod(stored_values(table.values).shape) * table.dtype.itemsize / 2**20
+        error.add_note(
+            f"This needs all its rows on the GPU: {size:,.1f} MiB for their values, and usually as "
+            "much again to work in."
+        )
+        raise
+
+
+def device_for(
+    table: Table,
+    option: str | None,
+    operations_per_value: float,
+    family: str,
+    *,
+    as_dense: bool = False,
+    must_fit: bool = True,
+) -> Device:
     stays_sparse = isinstance(table.values, Csr) and not as_dense
     n_values = math.prod(table.values.data.shape if stays_sparse else table.shape)
     layout = "csr " * stays_sparse + table.dtype.name
-    device = choose_device(
+    return choose_device(
         option,
         table.device,
         operations=n_values * operations_per_value,
         n_bytes=n_values * table.dtype.itemsize,
         verify=partial(selfcheck.verify, family=family, layout=layout),
+        must_fit=must_fit,
     )
-    with device.active():
-        values = map_arrays(lambda array: move(array, table.device, device), table.values)
-        yield Rows(values, device, math.inf, None if weights is None else device.put(weights))
 
 
-def measured(rows: Rows, name: str = "X") -> Rows:
+def checked(
+    rows: SomeData,
+    centers: np.ndarray | None = None,
+    dense_for: str | None = None,
+    name: str = "X",
+) -> SomeData:
+    """Unchecked rows as `placed` would give them."""
+    data: Any = measured(rows, name)
+    data = densified(data, dense_for) if dense_for else data
+    return within_range(data, centers)
+
+
+def measured(rows: SomeData, name: str = "X") -> SomeData:
     """`rows` with their own magnitude. NaN and infinity are refused."""
-    magnitude = largest_magnitude(stored_values(rows.values), rows.device)
+    magnitude = fold(rows, _magnitude, np.maximum)
     if not math.isfinite(magnitude):
         refuse_non_finite(rows, name=name)
-    return Rows(rows.values, rows.device, magnitude, rows.weights)
+    return replace(rows, magnitude=float(magnitude))
 
 
-def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
+def _magnitude(rows: Rows) -> float:
+    return largest_magnitude(stored_values(rows.values), rows.device)
+
+
+def within_range(rows: SomeData, centers: np.ndarray | None = None) -> SomeData:
     """Rows fit to meet `centers`: as float64 if float32 could not hold their squares."""
     magnitude = rows.magnitude
     if centers is not None:
@@ -98,15 +138,25 @@ def within_range(rows: Rows, centers: np.ndarray | None = None) -> Rows:
             f"between {FLOAT64_RANGE[0]:g} and {FLOAT64_RANGE[1]:g}, or squared distances would "
             "overflow or vanish. Rescale the data."
         )
-    values, xp = rows.values, rows.device.xp
+    data: Any = replace(rows, magnitude=float(magnitude))
     # CSR rows are always worked on in float64.
     if magnitude and not rows.is_sparse and not FLOAT32_RANGE[0] <= magnitude <= FLOAT32_RANGE[1]:
-        values = xp.astype(values, xp.float64, copy=False)
-    return Rows(values, rows.device, float(magnitude), rows.weights)
+        return data.widened()
+    return data
 
 
-def refuse_non_finite(rows: Rows, *, allow_nan: bool = False, name: str = "X") -> None:
+def refuse_non_finite(rows: Data, *, allow_nan: bool = False, name: str = "X") -> None:
     """Raise an error that locates the first infinity or NaN, if there is one. It is slow."""
+    if message := fold(rows, _first_non_finite, _earlier, allow_nan, name):
+        is_later_part = isinstance(rows, Rows) and rows.first > 0  # Others may be yet to run.
+        raise ValueError(message.replace(", first in", " in") if is_later_part else message)
+
+
+def _earlier(first: str, second: str) -> str:
+    return first or second
+
+
+def _first_non_finite(rows: Rows, allow_nan: bool, name: str) -> str:
     values, device = rows.values, rows.device
     flat = device.xp.reshape(stored_values(values), (-1,))
     for start, stop in row_blocks(flat.shape[0], 2**22):
@@ -114,7 +164,7 @@ def refuse_non_finite(rows: Rows, *, allow_nan: bool = False, name: str = "X") -
         if (found := np.flatnonzero(np.isinf(block) if allow_nan else ~np.isfinite(block))).size:
             break
     else:
-        return
+        return ""
     position = start + int(found[0])
     row, column = divmod(position, values.shape[1])
     if isinstance(values, Csr):
@@ -124,6 +174,7 @@ def refuse_non_finite(rows: Rows, *, allow_nan: bool = False, name: str = "X") -
         what, remedy = "NaN (a missing value)", "impute them, for example with SimpleImputer"
     else:
         what, remedy = "infinity", "replace those values"
-    raise ValueError(
-        f"{name} contains {what}, first in row {row}, column {column}. Drop such rows or {remedy}."
+    return (
+        f"{name} contains {what}, first in row {rows.first + row}, column {column}. Drop such rows "
+        f"or {remedy}."
     )

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,23 +13,20 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_unsup._algorithms.mixture.em import EmResult, Fitter, expectation_maximisation
-from gpu_unsup._algorithms.mixture.parameters import (
-    Mixture,
-    as_gaussians,
-    read_float32_limit,
-    structure_of,
-)
+from gpu_unsup._algorithms.mixture.evaluation import Evaluator
+from gpu_unsup._algorithms.mixture.parameters import read_float32_limit
 from gpu_unsup._algorithms.mixture.sampling import draw_samples
 from gpu_unsup._algorithms.mixture.starts import GivenStart, starting_mixture
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.blas import single_threaded_blas
-from gpu_unsup._core.device import CPU, Array
+from gpu_unsup._core.device import CPU
 from gpu_unsup._core.estimator import Estimator
-from gpu_unsup._core.intake import Table, take_in_weights
+from gpu_unsup._core.intake import Table, counted, weights_for
 from gpu_unsup._core.output import recipient_for
-from gpu_unsup.kernels.mixture import Output, mixture_passes
-from gpu_unsup.kernels.placing import placed
-from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.mixture import Output
+from gpu_unsup.kernels.parts import Data, added, fold, per_row, place_of
+from gpu_unsup.kernels.placing import checked
+from gpu_unsup.kernels.sourcing import placed_in_parts
 from gpu_unsup.mixture import _shapes
 from gpu_unsup.mixture._attributes import NAMES, Attributes
 
@@ -87,6 +84,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Only when `X` has string column names.
     """
 
+    _takes_parts = True
     _rules: ClassVar[allow.Rules] = {
         "n_components": (allow.integer(1),),
         "covariance_type": (allow.one_of("full", "tied", "diag", "spherical"),),
@@ -152,16 +150,19 @@ class GaussianMixture(DensityMixin, Estimator):
                     f"Expected n_samples >= n_components, and at least 2, but got n_components = "
                     f"{k}, n_samples = {n}. Ask for fewer components, or give more rows."
                 )
-            weights = take_in_weights(sample_weight, n)
+            weights = weights_for(table, sample_weight)
             if weights is not None and weights.min() == weights.max():
                 weights = None  # So that they also draw the same start as no weights.
+            elif weights is not None:
+                weights = weights / float(weights.mean())
             inits = self.weights_init, self.means_init, self.precisions_init
             given = _shapes.given_start(*inits, self.covariance_type, k, d)
             if resumes:
                 given = GivenStart(*Attributes(self, k).mixture())
             n_runs = 1 if resumes or all(part is not None for part in given) else self.n_init
             passes = int(n_runs) * min(int(self.max_iter) + 1, _USUAL_ITERATIONS)
-            with self._placed(table, passes, weights, given.means) as rows:
+            with self._placed(table, passes, weights=weights, repeated=True) as rows:
+                rows = checked(rows, given.means, type(self).__name__)
                 before = self.lower_bound_ if resumes else -math.inf
                 self._store(table, rows, self._best_run(rows, given, n_runs, before))
         if self.max_iter > 0 and not self.converged_:
@@ -169,7 +170,7 @@ class GaussianMixture(DensityMixin, Estimator):
                 f"The best start did not converge in max_iter={self.max_iter} iterations. Raise "
                 "max_iter or tol, try another init_params, or check for degenerate data.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 
@@ -224,7 +225,7 @@ class GaussianMixture(DensityMixin, Estimator):
         per_matrix = {"diag": d, "spherical": 1}.get(self.covariance_type, d * (d + 1) // 2)
         return k - 1 + k * d + per_matrix * (1 if self.covariance_type == "tied" else k)
 
-    def _best_run(self, rows: Rows, given: GivenStart, n_runs: int, before: float) -> EmResult:
+    def _best_run(self, rows: Data, given: GivenStart, n_runs: int, before: float) -> EmResult:
         random_state, verbose = check_random_state(self.random_state), bool(self.verbose)
         best = None
         for _ in range(n_runs):
@@ -245,7 +246,7 @@ class GaussianMixture(DensityMixin, Estimator):
         assert best is not None
         return best
 
-    def _store(self, table: Table, rows: Rows, run: EmResult) -> None:
+    def _store(self, table: Table, rows: Data, run: EmResult) -> None:
         device, mixture, factors = rows.device, run.mixture, run.mixture.factors
         precisions = factors * factors if factors.ndim == 2 else factors @ factors.mT
         matrices = mixture.covariances, factors, precisions
@@ -260,46 +261,33 @@ class GaussianMixture(DensityMixin, Estimator):
         self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
         self.lower_bounds_ = run.lower_bounds
         self.lower_bound_ = run.lower_bounds[-1] if run.lower_bounds else -math.inf
-        self.device_ = device.name
+        self.device_ = place_of(rows)
 
-    def _placed(
-        self, table: Table, passes: int, weights: np.ndarray | None, means: np.ndarray | None
-    ) -> Any:
+    def _placed(self, table: Table, passes: int, **options: Any) -> AbstractContextManager[Data]:
         d, k = table.shape[1], int(self.n_components)
         per_pass = {"full": k * d / 2, "tied": k + d / 2}.get(self.covariance_type, 2 * k)
-        return placed(
-            table,
-            self.device,
-            operations_per_value=passes * (per_pass + 20 * k / d),
-            weights=None if weights is None else weights / weights.mean(),
-            centers=means,
-            family="mixture",
-            dense_for=type(self).__name__,
-        )
+        work = passes * (per_pass + 20 * k / d)
+        options |= {"operations_per_value": work, "family": "mixture", "as_dense": True}
+        return placed_in_parts(table, self.device, **options)
 
-    @contextmanager
-    def _evaluated(self, table: Table, output: Output) -> Iterator[tuple[Rows, Array]]:
+    def _evaluator(self, table: Table) -> Evaluator:
         attributes = Attributes(self)
         mixture, limit = attributes.mixture(), 0 if attributes.is_edited else self._float32_limit
         self._check_width(mixture.means, table, "means_")
-        with self._placed(table, 1, None, mixture.means) as rows:
-            gaussians = as_gaussians(Mixture(*map(rows.device.put, mixture)), rows.device)
-            structure, precise = structure_of(self.covariance_type), not limit > rows.magnitude
-            passes = mixture_passes(rows, len(mixture.weights), structure, precise=precise)
-            yield rows, passes.evaluate(gaussians, output)
+        return Evaluator(mixture, self.covariance_type, limit, type(self).__name__)
 
     def _per_row(self, X: Any, output: Output) -> Any:
         table = self._take_in_new(X)
-        with self._evaluated(table, output) as (rows, result):
-            dtype = None if output == "labels" else table.dtype
-            return table.recipient.deliver(result, rows.device, dtype)
+        evaluator = self._evaluator(table)
+        width = len(evaluator.mixture.weights) if output == "responsibilities" else None
+        dtype = np.int64 if output == "labels" else table.dtype
+        with self._placed(table, 1, result_width=width or 0) as data:
+            return per_row(data, partial(evaluator.per_row, output), table.recipient, dtype, width)
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The weighted sum of the log-densities, and the sum of the weights."""
-        table = self._take_in_new(X)
-        weights = take_in_weights(sample_weight, table.shape[0])
-        with self._evaluated(table, "log_densities") as (rows, logs):
-            if weights is not None:
-                logs *= rows.device.put(weights)
-            total = float(rows.device.read(rows.device.xp.sum(logs)))
+        table = counted(self._take_in_new(X))
+        weights, evaluator = weights_for(table, sample_weight), self._evaluator(table)
+        with self._placed(table, 1, weights=weights) as data:
+            total = fold(data, evaluator.log_likelihood, added)
         return total, table.shape[0] if weights is None else float(weights.sum())

@@ -1,6 +1,7 @@
 """The StandardScaler estimator."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,11 +13,11 @@ from gpu_unsup._algorithms.scaling import ColumnMoments, column_moments, rescale
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.estimator import Estimator
-from gpu_unsup._core.intake import Table, take_in, take_in_weights, to_host
+from gpu_unsup._core.intake import Table, take_in, to_host, weights_for
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.columns import Affine
-from gpu_unsup.kernels.placing import placed_unchecked
-from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.parts import Data, Parts, per_row, place_of
+from gpu_unsup.kernels.sourcing import placed_in_parts
 
 
 class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -53,6 +54,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     [[-1.0, 0.0], [1.0, 0.0]]
     """
 
+    _takes_parts = True
     _rules: ClassVar[allow.Rules] = dict.fromkeys(
         ("copy", "with_mean", "with_std"), (allow.BOOLEAN,)
     )
@@ -85,13 +87,13 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def inverse_transform(self, X: Any, copy: bool | None = None) -> Any:
         """Standardised rows in their original units."""
         check_is_fitted(self)
-        return self._rescale(X, take_in(X), inverse=True)
+        return self._rescale(X, take_in(X, in_parts=True), inverse=True)
 
     def _fit(self, X: Any, sample_weight: Any, *, continues: bool) -> Self:
         with self._fitting(X, continues=continues) as table:
-            weights = take_in_weights(sample_weight, table.shape[0])
-            with self._placed(table, weights) as rows:
-                moments, self.device_ = column_moments(rows), rows.device.name
+            weights = weights_for(table, sample_weight)
+            with self._placed(table, weights=weights) as rows:
+                moments, self.device_ = column_moments(rows), place_of(rows)
             count_type = np.dtype(np.int64 if weights is None else np.float64)
             if continues:
                 seen = np.asarray(to_host(self.n_samples_seen_))
@@ -115,14 +117,14 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         are_equal = counts.min() == counts.max()
         self.n_samples_seen_: Any = counts[0] if are_equal else table.recipient.deliver(counts, CPU)
 
-    def _placed(self, table: Table, weights: np.ndarray | None) -> AbstractContextManager[Rows]:
+    def _placed(self, table: Table, **options: Any) -> AbstractContextManager[Data]:
         if self.with_mean and isinstance(table.values, Csr):
             raise ValueError(
                 "Cannot center sparse matrices, because their zeros would not stay zeros. Pass "
                 "`with_mean=False`, or make the matrix dense."
             )
-        return placed_unchecked(
-            table, self.device, operations_per_value=2, weights=weights, family="columns"
+        return placed_in_parts(
+            table, self.device, operations_per_value=2, family="columns", **options
         )
 
     def _read(self, name: str | None, default: float, table: Table) -> np.ndarray:
@@ -140,10 +142,11 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         scale = self._read("scale_" if self.with_std else None, 1.0, table)
         zeros = np.zeros_like(mean)
         affine = (zeros, scale, mean) if inverse else (mean, 1 / scale, zeros)
-        with self._placed(table, None) as rows:
-            out = rescaled(rows, Affine(*map(rows.device.put, affine)))
-            if not rows.is_sparse:
-                return table.recipient.deliver(out, rows.device)
+        rescale, d = partial(rescaled, Affine(*affine)), table.shape[1]
+        with self._placed(table, result_width=d) as rows:
+            if isinstance(rows, Parts) or not rows.is_sparse:
+                return per_row(rows, rescale, table.recipient, table.dtype, d)
+            out = rescale(rows)
             # Copies, because the indices may be those of `X`.
             xp = rows.device.xp
             index_type = xp.int32 if out.data.shape[0] < 2**31 else xp.int64

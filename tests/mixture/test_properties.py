@@ -36,9 +36,9 @@ def working_dtypes(monkeypatch):
     """Whether each set of passes that EM asked for was in float64."""
     asked, mixture_passes = [], em.mixture_passes
 
-    def record(*arguments, precise):
+    def record(rows, precise, **options):
         asked.append("float64" if precise else "float32")
-        return mixture_passes(*arguments, precise=precise)
+        return mixture_passes(rows, precise=precise, **options)
 
     monkeypatch.setattr(em, "mixture_passes", record)
     return asked

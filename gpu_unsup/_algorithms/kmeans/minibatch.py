@@ -1,19 +1,30 @@
 """Mini-batch k-means: each centre is the running mean of all the rows it has been given."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.kmeans.objective import inertia_of, label_rows, total_shift
+from gpu_unsup._algorithms.kmeans.objective import (
+    Means,
+    inertia_of,
+    label_rows,
+    means_by,
+    total_shift,
+)
 from gpu_unsup._algorithms.kmeans.starts import RowSampler
+from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
-from gpu_unsup.kernels.means import cluster_means
+from gpu_unsup._core.sources import part_bytes
+from gpu_unsup.kernels.parts import Data, Parts, fold, gathered
 from gpu_unsup.kernels.rows import Rows
-from gpu_unsup.kernels.take import rows_as_centers, take_rows
+from gpu_unsup.kernels.take import rows_as_centers
 
 _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS = 10
+_FIRST_BATCHES_AT_ONCE = 64
+_MOST_SHUFFLED = 2**22  # `RandomState.choice` shuffles all the rows to pick a few.
 
 
 class MiniBatchState(NamedTuple):
@@ -28,23 +39,43 @@ class StepOptions(NamedTuple):
     random_state: np.random.RandomState
 
 
-def sample_rows(rows: Rows, size: int, random_state: np.random.RandomState) -> Rows:
+def sample_rows(data: Data, size: int, random_state: np.random.RandomState) -> Rows:
     """Rows drawn evenly with replacement, keeping their weights."""
-    device = rows.device
-    sample = take_rows(rows, device.put(random_state.randint(0, rows.shape[0], size, np.int64)))
-    if sample.weights is not None and not device.read(sample.weights).any():
+    sample = gathered(data, random_state.randint(0, data.shape[0], size, np.int64))
+    if sample.weights is not None and not data.device.read(sample.weights).any():
         # Weight is so rare that the sample missed it all.
-        drawn = RowSampler(rows).draw(random_state, size)
-        return take_rows(rows.unweighted(), device.put(drawn))
+        return gathered(data.unweighted(), RowSampler(data).draw(random_state, size))
     return sample
 
 
-def minibatch_step(
-    batch: Rows, labels: Array, state: MiniBatchState, options: StepOptions
-) -> MiniBatchState:
-    """Fold in a batch whose `labels` name the nearest of the state's centres."""
+def _batches(data: Data, options: StepOptions) -> Iterator[Rows]:
+    """Endless batches drawn by weight. Where fetching takes a pass, many are fetched at once."""
+    sampler, unweighted, size = RowSampler(data), data.unweighted(), options.batch_size
+    most = 1
+    if isinstance(data, Parts) and not data.source.has_random_access:
+        most = max(1, part_bytes() // (size * (data.shape[1] * data.dtype.itemsize + 32)))
+    count = min(most, _FIRST_BATCHES_AT_ONCE)
+    while True:
+        rows = gathered(unweighted, sampler.draw(options.random_state, count * size))
+        if count == 1:
+            yield rows
+        else:
+            yield from (rows.between(*span) for span in row_blocks(count * size, size))
+        count = min(most, 4 * count)
+
+
+def _nearest_means(rows: Rows, centers: Array) -> Means:
+    return means_by(rows, label_rows(rows, centers), centers.shape[0])
+
+
+def step_on_all(data: Data, state: MiniBatchState, options: StepOptions) -> MiniBatchState:
+    return _step(data, fold(data, _nearest_means, Means.merged, state.centers), state, options)
+
+
+def _step(batch: Data, found: Means, state: MiniBatchState, options: StepOptions) -> MiniBatchState:
+    """Fold in a batch, given the means of its rows by the nearest of the state's centres."""
     device, xp, k = batch.device, batch.device.xp, len(state.counts)
-    centers, weights, _ = cluster_means(batch, k).update(labels)
+    centers, weights, _ = found
     added = device.read(weights)
     counts, before = state.counts + added, state.centers
     if not state.counts.all():
@@ -63,23 +94,33 @@ def minibatch_step(
 
 
 def _reassign_starved(
-    batch: Rows, centers: Array, counts: np.ndarray, options: StepOptions
+    batch: Data, centers: Array, counts: np.ndarray, options: StepOptions
 ) -> MiniBatchState:
     """Move centres that have seen very little onto random rows, at most half the batch."""
-    device, n = batch.device, batch.shape[0]
+    n = batch.shape[0]
     starved = counts < options.reassignment_ratio * counts.max()
     if np.count_nonzero(starved) > n / 2:
         starved[np.argsort(counts)[n // 2 :]] = False
     if starved.all():  # Only with a ratio above 1.
         starved[counts.argmax()] = False
     if starved.any():
-        chosen = options.random_state.choice(n, np.count_nonzero(starved), replace=False)
-        replacements = rows_as_centers(batch, device.put(chosen.astype(np.int64)))
+        replacements = _random_centers(batch, int(starved.sum()), options.random_state)
         for position, cluster in enumerate(np.flatnonzero(starved).tolist()):
             centers[cluster, :] = replacements[position, :]
         # Not zero, or they would be reassigned again before they could gather any rows.
         counts = np.where(starved, counts[~starved].min(), counts)
     return MiniBatchState(centers, counts)
+
+
+def _random_centers(batch: Data, count: int, random_state: np.random.RandomState) -> Array:
+    n = batch.shape[0]
+    if isinstance(batch, Rows) or n <= _MOST_SHUFFLED:
+        chosen = random_state.choice(n, count, replace=False).astype(np.int64)
+    else:
+        chosen = np.random.default_rng(random_state.randint(2**31 - 1)).choice(n, count, False)
+    if isinstance(batch, Rows):
+        return rows_as_centers(batch, batch.device.put(chosen))
+    return gathered(batch, chosen).widened().values
 
 
 class MiniBatchResult(NamedTuple):
@@ -89,7 +130,7 @@ class MiniBatchResult(NamedTuple):
 
 
 def minibatch_kmeans(
-    rows: Rows,
+    rows: Data,
     centers: Array,
     options: StepOptions,
     *,
@@ -99,17 +140,16 @@ def minibatch_kmeans(
     verbose: bool = False,
 ) -> MiniBatchResult:
     """Step on batches drawn by weight until the centres or the smoothed cost stop changing."""
-    device, sampler, unweighted = rows.device, RowSampler(rows), rows.unweighted()
-    state = MiniBatchState(centers, np.zeros(centers.shape[0]))
+    device, batches, k = rows.device, _batches(rows, options), centers.shape[0]
+    state = MiniBatchState(centers, np.zeros(k))
     smoothing = min(1.0, 2 * options.batch_size / (rows.shape[0] + 1))
     mean_cost, lowest_cost, n_stalled = 0.0, math.inf, 0
     with progress("mini-batch k-means", max_steps, shown=verbose) as advance:
         for step in range(1, max_steps + 1):
-            drawn = sampler.draw(options.random_state, options.batch_size)
-            batch, before = take_rows(unweighted, device.put(drawn)), state.centers
+            batch, before = next(batches), state.centers
             labels = label_rows(batch, before)
             cost = inertia_of(batch, before, labels) / options.batch_size
-            state = minibatch_step(batch, labels, state, options)
+            state = _step(batch, means_by(batch, labels, k), state, options)
 
             # The first step's cost is the start's, so it stays out of the average.
             mean_cost = cost if step <= 2 else mean_cost * (1 - smoothing) + cost * smoothing

@@ -1,14 +1,41 @@
 """The k-means objective, and the scale against which convergence is judged."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.means import cluster_means
 from gpu_unsup.kernels.nearest import nearest_centers
+from gpu_unsup.kernels.parts import Data, fold
 from gpu_unsup.kernels.rows import Rows
+
+
+class Means(NamedTuple):
+    """What `ClusterMeans.update` returns."""
+
+    means: Array
+    weights: Array
+    moved: Array
+
+    def merged(self, other: "Means") -> "Means":
+        weights = self.weights + other.weights
+        # From the heavier side, since the other may be a far outlier, or mean nothing.
+        is_heavier: np.ndarray = (self.weights >= other.weights)[:, None]
+        heavier = np.where(is_heavier, self.means, other.means)
+        means = np.where(is_heavier, other.means, self.means) - heavier
+        means *= (np.minimum(self.weights, other.weights) / np.where(weights, weights, 1))[:, None]
+        means += heavier
+        return Means(means, weights, self.moved + other.moved)
 
 
 def label_rows(rows: Rows, centers: Array) -> Array:
     return nearest_centers(rows, centers.shape[0]).assign(centers)
+
+
+def means_by(rows: Rows, labels: Array, k: int) -> Means:
+    return Means(*cluster_means(rows, k).update(labels))
 
 
 def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
@@ -19,26 +46,53 @@ def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
     return float(rows.device.read(rows.device.xp.sum(costs)))
 
 
-def _together(rows: Rows) -> Array:
+def inertia_under(rows: Rows, centers: Array) -> float:
+    return inertia_of(rows, centers, label_rows(rows, centers))
+
+
+def together(rows: Rows) -> Array:
+    """Labels that put all rows in one cluster."""
     return rows.device.full(rows.shape[0], 0, rows.device.xp.int32)
 
 
-def mean_of(rows: Rows) -> Array:
+def _mean(rows: Rows) -> Means:
+    return means_by(rows, together(rows), 1)
+
+
+def mean_of(data: Data) -> Array:
     """The weighted mean row, of shape (1, d)."""
-    return cluster_means(rows, 1).update(_together(rows))[0]
+    return fold(data, _mean, Means.merged).means
 
 
-def absolute_tolerance(rows: Rows, tol: float) -> float:
+class _Scatter(NamedTuple):
+    about: Means
+    squares: float
+
+    def merged(self, other: "_Scatter") -> "_Scatter":
+        about = self.about.merged(other.about)
+        between = sum(
+            side.weights[0] * np.square(side.means - about.means).sum()
+            for side in (self.about, other.about)
+        )
+        return _Scatter(about, self.squares + other.squares + float(between))
+
+
+def _scatter(rows: Rows) -> _Scatter:
+    about = _mean(rows)
+    return _Scatter(about, inertia_of(rows, about.means, together(rows)))
+
+
+def absolute_tolerance(data: Data, tol: float) -> float:
     """`tol` times the mean variance of the columns, unweighted as in scikit-learn."""
     if tol == 0:
         return 0.0
-    rows, (n, d) = rows.unweighted(), rows.shape
-    return tol * inertia_of(rows, mean_of(rows), _together(rows)) / (n * d)
+    n, d = data.shape
+    return tol * fold(data.unweighted(), _scatter, _Scatter.merged).squares / (n * d)
 
 
-def total_shift(rows: Rows, centers: Array, moved: Array) -> Array:
+def total_shift(data: Data, centers: Array, moved: Array) -> Array:
     """The centres' total squared movement, as an array of shape (1,) on the device."""
-    xp = rows.device.xp
+    xp = data.device.xp
     step = xp.reshape(moved - centers, (-1,))
     step *= step
     return xp.sum(step, keepdims=True)

@@ -6,6 +6,8 @@ import numpy as np
 
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
+from gpu_unsup._core.sources import running_shares
+from gpu_unsup.kernels.parts import Data, Parts
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.seeding import seed_search
 
@@ -13,12 +15,18 @@ from gpu_unsup.kernels.seeding import seed_search
 class RowSampler:
     """`RandomState.choice` by weight, with replacement, without its O(n) work on every call."""
 
-    def __init__(self, rows: Rows) -> None:
-        self._running = np.cumsum(_probabilities(rows))
-        self._running /= self._running[-1]
+    def __init__(self, rows: Data) -> None:
+        self._rows = rows
+        if isinstance(rows, Rows):
+            self._running = running_shares(_probabilities(rows))
 
     def draw(self, random_state: np.random.RandomState, size: int) -> np.ndarray:
-        running, fractions = self._running, random_state.random_sample(size)
+        rows, fractions = self._rows, random_state.random_sample(size)
+        if isinstance(rows, Parts):
+            if rows.weights is not None:
+                return rows.keeper.locate(fractions)
+            return (fractions * rows.shape[0]).astype(np.int64)
+        running = self._running
         # Under equal weights this guess is nearly always right, and spares a search's cache misses.
         drawn = (fractions * len(running)).astype(np.int64)
         wrong = (running[drawn] <= fractions) | (running[drawn - 1] > fractions)
@@ -33,14 +41,24 @@ def _probabilities(rows: Rows) -> np.ndarray:
     return weights / weights.sum()
 
 
-def random_rows(rows: Rows, n_clusters: int, random_state: np.random.RandomState) -> Array:
-    """The numbers of `n_clusters` different rows, drawn by weight."""
-    probabilities = _probabilities(rows)
-    if (n_weighted := np.count_nonzero(probabilities)) < n_clusters:
+def uniforms_for(rows: Rows, seed: int, per_row: int = 1) -> np.ndarray:
+    """Host numbers in [0, 1) for each row, which depend on its place and not on the parts."""
+    stream = np.random.PCG64(seed).advance(rows.first * per_row)
+    return np.random.Generator(stream).random((rows.shape[0], per_row))
+
+
+def check_enough_weighted(n_weighted: int, n_clusters: int) -> None:
+    if n_weighted < n_clusters:
         raise ValueError(
             f"A start from random rows needs {n_clusters} with non-zero sample_weight, and found "
             f"{n_weighted}. Ask for fewer, or start with 'k-means++'."
         )
+
+
+def random_rows(rows: Rows, n_clusters: int, random_state: np.random.RandomState) -> Array:
+    """The numbers of `n_clusters` different rows, drawn by weight."""
+    probabilities = _probabilities(rows)
+    check_enough_weighted(int(np.count_nonzero(probabilities)), n_clusters)
     chosen = random_state.choice(rows.shape[0], n_clusters, replace=False, p=probabilities)
     return rows.device.put(chosen.astype(np.int64))
 

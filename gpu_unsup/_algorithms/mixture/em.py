@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from gpu_unsup._algorithms.mixture.parameters import (
 from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
-from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
+from gpu_unsup.kernels.mixture import Gaussians, MixturePasses, Moments, mixture_passes
+from gpu_unsup.kernels.parts import Data, Memo, added, fold
 from gpu_unsup.kernels.rows import Rows
 
 # Moments about a point this many squared deviations from the mean have lost too many digits.
@@ -27,8 +29,22 @@ _MOST_SQUARED_SHIFT = {"float32": 1e3, "float64": 1e5}
 _MOST_WEIGHT_LOST = 64
 _MOST_ATTEMPTS = 5
 
-# From passes, points to sum about and cutoffs, to moments and a log-likelihood of shape (1,).
-Gather = Callable[[MixturePasses, Array, Array], tuple[Moments, Array]]
+# From a part's rows and passes, points to sum about, cutoffs and any further arguments, to moments
+# and a log-likelihood of shape (1,).
+Gather = Callable[..., tuple[Moments, Array]]
+
+
+def _on_part(
+    prepare: Callable[[Rows], MixturePasses], gather: Gather, rows: Rows, memo: Memo, *given: Any
+) -> tuple[Moments, Array]:
+    memo.state = memo.state or prepare(rows)
+    return gather(rows, memo.state, *given)
+
+
+def _expect(
+    rows: Rows, passes: MixturePasses, about: Array, cutoffs: Array, gaussians: Gaussians
+) -> tuple[Moments, Array]:
+    return passes.expect(gaussians, about, cutoffs)
 
 
 class Estimate(NamedTuple):
@@ -46,7 +62,7 @@ class EmResult(NamedTuple):
 class Fitter:
     """Estimates mixtures from rows whose weights average 1, in float32 while that is sound."""
 
-    def __init__(self, rows: Rows, k: int, covariance_type: str, reg_covar: float) -> None:
+    def __init__(self, rows: Data, k: int, covariance_type: str, reg_covar: float) -> None:
         self.rows, self.k, self.covariance_type, self.reg_covar = (
             rows,
             k,
@@ -57,7 +73,9 @@ class Fitter:
 
     def _work_in(self, dtype_name: str) -> None:
         self.dtype_name, structure = dtype_name, structure_of(self.covariance_type)
-        self._passes = mixture_passes(self.rows, self.k, structure, precise=dtype_name == "float64")
+        precise = dtype_name == "float64"
+        self._prepare = partial(mixture_passes, k=self.k, structure=structure, precise=precise)
+        self._memo = Memo()
 
     def suit(self, mixture: Mixture) -> None:
         """Carry on in float64 if float32 cannot evaluate `mixture`."""
@@ -70,7 +88,7 @@ class Fitter:
             self._work_in("float64")
         return self.dtype_name == "float32"
 
-    def estimate(self, gather: Gather, about: Array, weights: Array) -> Estimate:
+    def estimate(self, gather: Gather, about: Array, weights: Array, *given: Any) -> Estimate:
         """Maximise on gathered moments, given a guess at the means and weights that will result.
 
         One host read, unless the result shows that the guess or float32 cost it precision. Then
@@ -82,7 +100,10 @@ class Fitter:
             about = rounded_to(name, about, device)
             least_weights = weights / _MOST_WEIGHT_LOST
             cutoffs = least_weights * float(np.finfo(name).epsneg)
-            moments, log_likelihood = gather(self._passes, about, cutoffs)
+            on_part = partial(_on_part, self._prepare, gather)
+            moments, log_likelihood = fold(
+                self.rows, on_part, added, about, cutoffs, *given, memo=self._memo
+            )
             mixture, shifts = maximise(moments, about, self.covariance_type, self.reg_covar, device)
 
             precisions = precision_diagonals(mixture, device)
@@ -115,11 +136,7 @@ class Fitter:
     def step(self, mixture: Mixture) -> tuple[Mixture, float]:
         """The next mixture, and the mean log-likelihood under this one."""
         gaussians = as_gaussians(mixture, self.rows.device)
-        estimate = self.estimate(
-            lambda passes, about, cutoffs: passes.expect(gaussians, about, cutoffs),
-            mixture.means,
-            mixture.weights,
-        )
+        estimate = self.estimate(_expect, mixture.means, mixture.weights, gaussians)
         return self.unless_collapsed(estimate), estimate.mean_log_likelihood
 
 

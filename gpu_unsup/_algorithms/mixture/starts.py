@@ -1,17 +1,22 @@
 """Starting mixtures, drawn from the same random stream as scikit-learn's."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_unsup._algorithms.kmeans.lloyd import lloyd
-from gpu_unsup._algorithms.kmeans.objective import absolute_tolerance, mean_of
-from gpu_unsup._algorithms.kmeans.starts import greedy_kmeans_plusplus, random_rows
+from gpu_unsup._algorithms.kmeans.methods import starting_centers
+from gpu_unsup._algorithms.kmeans.objective import absolute_tolerance, label_rows, mean_of, together
+from gpu_unsup._algorithms.kmeans.starts import uniforms_for
 from gpu_unsup._algorithms.mixture.em import Estimate, Fitter
 from gpu_unsup._algorithms.mixture.parameters import EMPTY_COUNT, Mixture, maximise, structure_of
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
+from gpu_unsup.kernels.parts import added, fold
+from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import rows_as_centers
 
 _KMEANS_DEFAULTS = 300, 1e-4
@@ -52,13 +57,11 @@ def _draw_rows(
     fitter: Fitter, method: str, random_state: np.random.RandomState, verbose: bool
 ) -> Array:
     rows, k = fitter.rows, fitter.k
-    if method == "k-means++":
-        chosen = greedy_kmeans_plusplus(rows, k, random_state, verbose=verbose)
-    elif rows.weights is None:
-        chosen = rows.device.put(random_state.choice(rows.shape[0], k, False).astype(np.int64))
-    else:
-        chosen = random_rows(rows, k, random_state)
-    return rows_as_centers(rows, chosen)
+    if method == "k-means++" or rows.weights is not None or not isinstance(rows, Rows):
+        method = method.removesuffix("_from_data")
+        return starting_centers(rows, method, k, random_state, verbose=verbose)
+    chosen = random_state.choice(rows.shape[0], k, False).astype(np.int64)
+    return rows_as_centers(rows, rows.device.put(chosen))
 
 
 def _zeros(fitter: Fitter, *shape: int) -> Array:
@@ -75,29 +78,52 @@ def _from_kmeans(fitter: Fitter, random_state: np.random.RandomState, verbose: b
         dtype_name="float64",
         verbose=verbose,
     )
-    return fitter.estimate(
-        lambda passes, about, _: (passes.weigh_labels(clusters.labels, about), _zeros(fitter, 1)),
-        clusters.centers,
-        _zeros(fitter, fitter.k),
-    )
+    centers, labels = clusters[:2]
+    return fitter.estimate(_by_cluster, centers, _zeros(fitter, fitter.k), centers, labels)
+
+
+def _without_likelihood(rows: Rows, moments: Moments) -> tuple[Moments, Array]:
+    return moments, rows.device.full(1, 0.0, rows.device.xp.float64)
+
+
+def _by_cluster(
+    rows: Rows, passes: MixturePasses, about: Array, _: Array, centers: Array, labels: Array
+) -> tuple[Moments, Array]:
+    labels = label_rows(rows, centers) if labels is None else labels
+    return _without_likelihood(rows, passes.weigh_labels(labels, about))
+
+
+def _at_random(
+    uniforms: Any, rows: Rows, passes: MixturePasses, about: Array, _: Array
+) -> tuple[Moments, Array]:
+    """`uniforms` gives k host numbers for each of some consecutive rows."""
+    total = None
+    for start, stop in blocks_within_budget(rows.shape[0], 16 * about.shape[0], 2**25):
+        shares = uniforms(replace(rows.between(start, stop), first=rows.first + start))
+        shares /= shares.sum(axis=1, keepdims=True)
+        block = passes.weigh(start, rows.device.put(shares), about)
+        total = added(total, block) if total else block
+    assert total is not None
+    return _without_likelihood(rows, total)
 
 
 def _from_random_responsibilities(fitter: Fitter, random_state: np.random.RandomState) -> Estimate:
-    rows, k, first_state = fitter.rows, fitter.k, random_state.get_state()
+    data, k, first_state = fitter.rows, fitter.k, random_state.get_state()
 
-    def gather(passes: MixturePasses, about: Array, _: Array) -> tuple[Moments, Array]:
-        random_state.set_state(first_state)  # A second attempt sees the same numbers.
-        total = None
-        for start, stop in blocks_within_budget(rows.shape[0], 16 * k, 2**25):
-            shares = random_state.uniform(size=(stop - start, k))
-            shares /= shares.sum(axis=1, keepdims=True)
-            block = passes.weigh(start, rows.device.put(shares), about)
-            total = Moments(*map(rows.device.xp.add, total, block)) if total else block
-        assert total is not None
-        return total, _zeros(fitter, 1)
+    def in_turn(rows: Rows) -> np.ndarray:
+        if rows.first == 0:
+            random_state.set_state(first_state)  # A second attempt sees the same numbers.
+        return random_state.uniform(size=(rows.shape[0], k))
 
-    about = mean_of(rows) + _zeros(fitter, k, 1)
-    return fitter.estimate(gather, about, _zeros(fitter, k))
+    uniforms: Any = in_turn
+    if not isinstance(data, Rows):  # Parts cannot take turns at one stream.
+        uniforms = partial(uniforms_for, seed=int(random_state.randint(2**31 - 1)), per_row=k)
+    about = mean_of(data) + _zeros(fitter, k, 1)
+    return fitter.estimate(partial(_at_random, uniforms), about, _zeros(fitter, k))
+
+
+def _scatter(rows: Rows, about: Array) -> Array:
+    return mixture_passes(rows, 1, "tied", precise=True).weigh_labels(together(rows), about).second
 
 
 def _from_single_rows(fitter: Fitter, means: Array) -> Estimate:
@@ -122,9 +148,8 @@ def _from_single_rows(fitter: Fitter, means: Array) -> Estimate:
 
     # scikit-learn's tied start is the scatter of all other rows about the origin. Far from the
     # origin that is singular to rounding, and the data's own covariance serves.
-    passes, together = mixture_passes(rows, 1, "tied", precise=True), device.full(n, 0, xp.int32)
-    raw = passes.weigh_labels(together, _zeros(fitter, 1, d)).second
+    raw = fold(rows, _scatter, added, _zeros(fitter, 1, d))
     estimate = with_scatter(raw - xp.matmul(means.T, means))
     if estimate.collapsed is None:
         return estimate
-    return with_scatter(passes.weigh_labels(together, mean_of(rows)).second * (k / n))
+    return with_scatter(fold(rows, _scatter, added, mean_of(rows)) * (k / n))

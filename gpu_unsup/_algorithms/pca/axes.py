@@ -13,8 +13,9 @@ from gpu_unsup._algorithms.pca.sparse import without_empty_columns, without_offs
 from gpu_unsup._algorithms.pca.spectrum import Spectrum, Target, find_spectrum
 from gpu_unsup._algorithms.scaling import ColumnMoments, column_moments
 from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.parts import Data, Parts
 from gpu_unsup.kernels.placing import measured, refuse_non_finite, within_range
-from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows
+from gpu_unsup.kernels.rows import FLOAT64_RANGE
 
 # A count of axes, a share of the variance for them to exceed, or "mle".
 Wanted: TypeAlias = int | float | str
@@ -39,7 +40,7 @@ class Axes(NamedTuple):
     converged: bool = True
 
 
-def checked_moments(rows: Rows) -> ColumnMoments:
+def checked_moments(rows: Data) -> ColumnMoments:
     """The moments of unchecked rows. NaN, infinity and values too large or small are refused."""
     moments = column_moments(rows)
     if moments.weight.min() < rows.shape[0]:
@@ -49,9 +50,9 @@ def checked_moments(rows: Rows) -> ColumnMoments:
     return moments
 
 
-def principal_axes(rows: Rows, moments: ColumnMoments, request: Request) -> Axes:
+def principal_axes(rows: Data, moments: ColumnMoments, request: Request) -> Axes:
     """The axes of rows that have these moments."""
-    if not rows.is_sparse:
+    if isinstance(rows, Parts) or not rows.is_sparse:
         return axes_about(rows, moments.mean, moments, request)
     (rows, mean), d, wanted = without_offsets(rows, moments), rows.shape[1], request.wanted
     least = wanted if isinstance(wanted, int) else d if wanted == "mle" else 1
@@ -65,7 +66,7 @@ def principal_axes(rows: Rows, moments: ColumnMoments, request: Request) -> Axes
     return axes._replace(directions=directions)
 
 
-def axes_about(rows: Rows, mean: np.ndarray, moments: ColumnMoments, request: Request) -> Axes:
+def axes_about(rows: Data, mean: np.ndarray, moments: ColumnMoments, request: Request) -> Axes:
     """The axes of `rows` - `mean`, whose cross product is that of centred data with `moments`."""
     (n_rows, d), n, wanted = rows.shape, int(moments.weight[0]), request.wanted
     diagonal, most = n * moments.variance, min(n, d)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from gpu_unsup.kernels.blocked import Blocks, blocks_for, cross_product, each_bl
 from gpu_unsup.kernels.columns import Affine, rescaler
 from gpu_unsup.kernels.csr import csr_dense_rows
 from gpu_unsup.kernels.csr_products import csr_multiplier, csr_transposed
+from gpu_unsup.kernels.parts import Data, Parts, added, fold, gathered
 from gpu_unsup.kernels.placing import measured, refuse_non_finite
 from gpu_unsup.kernels.products import centred_products
 from gpu_unsup.kernels.rows import Rows
@@ -20,6 +21,7 @@ from gpu_unsup.kernels.rows import Rows
 # Costs are in the multiply-adds that a large float32 product does in the same time.
 _COST_TO_CENTRE = 60
 _COST_PER_STORED_VALUE = 10
+_COST_TO_FETCH = 500
 _ROWS_PER_CROSS = 4096  # Enough to repay adding a block's result to the total.
 _LEAST_ROWS = 128
 _IDENTITY_COLUMNS = 16
@@ -94,6 +96,16 @@ class Centred:
             return (block @ columns).T @ block
 
         return sum_blocks(self.device, term, self.blocks()).T
+
+    def squares_outside(self, vectors: Array) -> float:
+        """The sum of squares of what these orthonormal rows leave of A."""
+
+        def term(start: int, stop: int) -> Array:
+            block = self.block(start, stop, self.xp.float64)
+            block -= block @ vectors.T @ vectors
+            return self.xp.sum(block * block, keepdims=True)
+
+        return self.device.read(sum_blocks(self.device, term, self.blocks())).item()
 
     def cost_of_cross(self) -> float:
         return self.length * self.width * (self.width / 2 + _COST_TO_CENTRE)
@@ -170,5 +182,43 @@ class CentredCsr(Centred):
         measured(self.rows)
 
 
-def centred(rows: Rows, mean: np.ndarray, unit: float = 1.0, *, turned: bool = False) -> Centred:
+class CentredParts(Centred):
+    """Sums over the rows, each of which takes a pass over the parts. It is never turned."""
+
+    def __init__(self, parts: Parts, mean: np.ndarray, unit: float) -> None:
+        self.rows, self.device, self.xp = parts, parts.device, parts.device.xp  # type: ignore[assignment]
+        self.turned, self._mean, self._unit = False, mean, unit
+        self.length, self.width = parts.shape
+
+    def _summed(self, method: str, dtype: Any = None, **arrays: Array) -> Any:
+        on_part = partial(_on_part, self._mean, self._unit, method, dtype and np.dtype(dtype).name)
+        return fold(self.rows, on_part, added, *arrays.items())
+
+    def block(self, start: int, stop: int, dtype: Any) -> Array:
+        rows = gathered(self.rows, np.arange(start, stop))
+        return centred(rows, self._mean, self._unit).block(0, stop - start, dtype)
+
+    def cross(self, dtype: Any, basis: Array | None = None) -> Array:
+        return self._summed("cross", dtype, basis=basis)
+
+    def cross_times(self, columns: Array, dtype: Any) -> Array:
+        return self._summed("cross_times", dtype, columns=columns)
+
+    def squares_outside(self, vectors: Array) -> float:
+        return self._summed("squares_outside", vectors=vectors)
+
+    def cost_of_cross_times(self, n_columns: int) -> float:
+        return super().cost_of_cross_times(n_columns) + self.length * self.width * _COST_TO_FETCH
+
+
+def _on_part(
+    mean: np.ndarray, unit: float, method: str, dtype_name: str | None, rows: Rows, *named: Any
+) -> Any:
+    typed = {"dtype": getattr(rows.device.xp, dtype_name)} if dtype_name else {}
+    return getattr(centred(rows, mean, unit), method)(**dict(named), **typed)
+
+
+def centred(rows: Data, mean: np.ndarray, unit: float = 1.0, *, turned: bool = False) -> Centred:
+    if isinstance(rows, Parts):
+        return CentredParts(rows, mean, unit)
     return (CentredCsr if rows.is_sparse else Centred)(rows, mean, unit, turned)

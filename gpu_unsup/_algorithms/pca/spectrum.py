@@ -20,7 +20,6 @@ from gpu_unsup._algorithms.eigen import (
 from gpu_unsup._algorithms.pca.centred import Centred
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
-from gpu_unsup.kernels.blocked import sum_blocks
 from gpu_unsup.kernels.symmetric import top_eigenpairs
 
 # The least share of the largest eigenvalue that is resolved: by float32 products, and by float64
@@ -159,17 +158,8 @@ def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spe
         k < target.rank and pairs.values.sum() > (1 - _RESOLVED_FOR_SINGLE) * target.total
     )
     if is_rest_lost and matrix.length * matrix.width * k < budget:
-        return _finished(pairs, target, _squares_outside(matrix, pairs.vectors))
+        return _finished(pairs, target, matrix.squares_outside(pairs.vectors))
     return _finished(pairs, target)
-
-
-def _squares_outside(matrix: Centred, vectors: Array) -> float:
-    def term(start: int, stop: int) -> Array:
-        block = matrix.block(start, stop, matrix.xp.float64)
-        block -= block @ vectors.T @ vectors
-        return matrix.xp.sum(block * block, keepdims=True)
-
-    return matrix.device.read(sum_blocks(matrix.device, term, matrix.blocks())).item()
 
 
 def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:

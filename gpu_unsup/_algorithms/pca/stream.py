@@ -15,6 +15,7 @@ from gpu_unsup._algorithms.pca.centred import centred
 from gpu_unsup._algorithms.scaling import ColumnMoments
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
+from gpu_unsup.kernels.parts import Data
 from gpu_unsup.kernels.rows import Rows
 
 _ROWS_PER_COLUMN = 8  # With as many, a factorisation costs about what their product does.
@@ -36,7 +37,7 @@ class Stream(NamedTuple):
         return int(self.moments.weight[0])
 
 
-def extended(stream: Stream | None, rows: Rows) -> Stream:
+def extended(stream: Stream | None, rows: Data) -> Stream:
     """The stream with unchecked `rows` added. Its pieces must lie on their device."""
     device, (n, d) = rows.device, rows.shape
     moments, is_single = checked_moments(rows), rows.dtype == device.xp.float32

@@ -163,7 +163,7 @@ def _merge(sums: _Sums, means: np.ndarray, weights: np.ndarray) -> int:
 
 class ClusterMeans:
     def __init__(self, rows: Rows, n_clusters: int) -> None:
-        self._X, self._weights = frozen(rows.values), weights_argument(rows.weights)
+        self.attach(rows)
         (n, d), lanes = rows.shape, lanes_for(np.float64)
         width = round_up(d, lanes)
         n_shards = min(_MOST_SHARDS, _MOST_SHARDED_SUMS // (n_clusters * d), n // _LEAST_SHARD)
@@ -177,6 +177,11 @@ class ClusterMeans:
         self._listed = per_thread(lambda: new_list(_SCAN))
         self._n_moved = n
         self._waves: dict[int, list[list[tuple[int, ...]]]] = {}
+
+    def attach(self, rows: Rows | None) -> None:
+        """Carry on with another copy of the same rows, or let go of this one."""
+        self._X = frozen(rows.values) if rows else np.empty(0)
+        self._weights = weights_argument(rows.weights if rows else None)
 
     def update(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         k = self._sums.n_clusters

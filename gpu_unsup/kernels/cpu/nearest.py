@@ -65,6 +65,10 @@ class NearestCenters:
         # Without bounds to keep, large groups still narrow the search in a close call.
         self._groups = consecutive_groups(n_centers, 4 * _group_size(n_centers, d, _MOST_GROUPS))
 
+    def attach(self, rows: Rows | None) -> None:
+        """Carry on with another copy of the same rows, or let go of this one."""
+        self._X = frozen(rows.values) if rows else np.empty(0)
+
     def assign(self, centers: np.ndarray) -> np.ndarray:
         centers = frozen(centers)
         if self._most_groups < 1 or self._passes_without_bounds > 0:

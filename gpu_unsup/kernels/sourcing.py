@@ -1,0 +1,91 @@
+"""Placing a table for work that can take it in parts."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpu_unsup._core.blocks import working_memory
+from gpu_unsup._core.cuda import CudaDevice
+from gpu_unsup._core.device import CPU
+from gpu_unsup._core.intake import Table, is_partitioned, loaded
+from gpu_unsup._core.sources import WORK_BYTES_PER_ROW, Source, part_bytes
+from gpu_unsup.kernels.host_parts import HostParts, StreamedParts
+from gpu_unsup.kernels.parts import Data, Keeper, Parts
+from gpu_unsup.kernels.placing import device_for, placed_unchecked
+from gpu_unsup.kernels.rows import Rows
+
+
+@contextmanager
+def placed_in_parts(
+    table: Table,
+    option: str | None,
+    *,
+    operations_per_value: float,
+    family: str,
+    weights: Any = None,
+    as_dense: bool = False,
+    repeated: bool = False,
+    result_width: int = 0,
+    is_whole: bool = False,
+) -> Iterator[Data]:
+    """As `placed_unchecked`, but rows that do not fit where they are worked on come as `Parts`.
+
+    `repeated` says that several passes follow. `result_width` counts the columns of any result
+    that has a row for each of these. With `is_whole` the rows are loaded, or refused, after all.
+    """
+    table = loaded(table) if is_whole else table
+    source = table.values
+    if is_partitioned(source):
+        from gpu_unsup.kernels.dask_parts import DaskParts
+
+        keeper = DaskParts(source, weights, option, family, repeated=repeated)
+        yield Parts(keeper, source, source.dtype, math.inf, weights)
+        return
+
+    if table.device is CPU and isinstance(source, np.ndarray) and not is_whole:
+        row_bytes = max(source.shape[1], result_width) * source.itemsize + WORK_BYTES_PER_ROW
+        source = Source(source) if len(source) * row_bytes > part_bytes() else source
+    if not isinstance(source, Source):
+        with placed_unchecked(
+            table,
+            option,
+            operations_per_value=operations_per_value,
+            family=family,
+            weights=weights,
+            as_dense=as_dense,
+        ) as rows:
+            yield rows
+        return
+
+    device = device_for(table, option, operations_per_value, family, must_fit=False)
+    with device.active():
+        yield _placed_source(table, source, device, weights, repeated, result_width)
+
+
+def _placed_source(
+    table: Table, source: Source, device: Any, weights: Any, repeated: bool, result_width: int
+) -> Data:
+    spans, is_in_memory = source.spans(result_width), source is not table.values
+    keeper: Keeper
+    if not isinstance(device, CudaDevice):
+        if is_in_memory:
+            return Rows(source.array, CPU, math.inf, weights)
+        keeper = HostParts(source, spans, weights)
+    elif (repeated or is_in_memory) and _bytes_needed(source, result_width) <= device.free_bytes():
+        if is_in_memory:
+            values = device.put(source.array)
+        else:
+            values = StreamedParts(source, spans, None, device, repeated=False).joined()
+        return Rows(values, device, math.inf, None if weights is None else device.put(weights))
+    else:
+        keeper = StreamedParts(source, spans, weights, device, repeated=repeated)
+    return Parts(keeper, source, source.dtype, math.inf, weights)
+
+
+def _bytes_needed(source: Source, result_width: int) -> int:
+    """What work on all the rows at once takes, at most."""
+    per_row = WORK_BYTES_PER_ROW + result_width * source.dtype.itemsize
+    return source.n_bytes + source.shape[0] * per_row + min(working_memory(), source.n_bytes)
