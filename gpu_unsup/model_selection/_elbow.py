@@ -14,6 +14,8 @@ REACH = 3  # Neighbours on each side. With fewer, a poor local optimum passes fo
 _CLEAR_RATIO = 3.5
 # Along a line, inertia falls with slope 2 even within clusters, which keeps the ratio low.
 _CLEAR_DIFFERENCE = 2.0
+# A few clusters in the plane fall gently from k=1, but steeply in the last step.
+_CLEAR_LAST_STEP, _LEAST_RATIO = 2.5, 2.0
 _ROUNDING = 1e-24  # Of the largest inertia; anything below is as good as 0.
 _FLAT = 1e-9
 
@@ -21,6 +23,7 @@ _FLAT = 1e-9
 class Bend(NamedTuple):
     before: float  # The gentlest log-log fall into a k
     after: float  # The steepest rise or fall out of it
+    last: float = 0.0  # The fall from the k just before
 
     @property
     def ratio(self) -> float:
@@ -28,6 +31,8 @@ class Bend(NamedTuple):
 
     @property
     def is_clear(self) -> bool:
+        if self.last - self.after >= _CLEAR_LAST_STEP and self.ratio >= _LEAST_RATIO:
+            return True
         return self.ratio >= _CLEAR_RATIO or self.before - self.after >= _CLEAR_DIFFERENCE
 
 
@@ -42,7 +47,7 @@ def bends(inertias: Mapping[int, float]) -> dict[int, Bend]:
     for i, k in enumerate(ks[1:-1], 1):
         before = min(slope(k, other) for other in ks[max(0, i - REACH) : i])
         after = max(abs(slope(k, other)) for other in ks[i + 1 : i + 1 + REACH])
-        found[k] = Bend(before, after)
+        found[k] = Bend(before, after, slope(k, ks[i - 1]))
     return found
 
 

@@ -50,7 +50,7 @@ def assert_is_the_svd(model, X, container=np.asarray):
 
 @pytest.fixture
 def small_is_large(monkeypatch):
-    monkeypatch.setattr(spectrum, "_LEAST_ITERATED_SIZE", 0)
+    monkeypatch.setattr(spectrum, "is_quickly_solved", lambda size, device: False)
     monkeypatch.setattr(spectrum, "_LEAST_COST_FOR_SINGLE", 0)
 
 

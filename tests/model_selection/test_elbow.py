@@ -33,6 +33,13 @@ def test_one_cloud_has_no_elbow(shape, d):
     assert "no clear elbow" in repr(choice)
 
 
+def test_three_clusters_in_the_plane():
+    corners = np.array([[0, 0], [6, 0], [3, 5.2]])
+    X = corners[np.arange(600) % 3] + 0.7 * np.random.default_rng(0).normal(size=(600, 2))
+    choice = elbow(X, range(1, 8))
+    assert (choice.best_k, choice.has_clear_elbow) == (3, True)
+
+
 def test_clusters_along_a_line():
     X = np.random.default_rng(0).uniform(size=(300, 1)) + 4 * (np.arange(300)[:, None] % 3)
     choice = elbow(X, range(1, 8))

@@ -20,7 +20,7 @@ from gpu_unsup._algorithms.eigen import (
 from gpu_unsup._algorithms.pca.centred import Centred
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
-from gpu_unsup.kernels.symmetric import top_eigenpairs
+from gpu_unsup.kernels.symmetric import is_quickly_solved, top_eigenpairs
 
 # The least share of the largest eigenvalue that is resolved: by float32 products, and by float64
 # products to the digits that float32 data and float64 data deserve.
@@ -28,7 +28,6 @@ _RESOLVED_IN_SINGLE, _RESOLVED_FOR_SINGLE, _RESOLVED_IN_DOUBLE = 1e-3, 1e-11, 1e
 _NULL = 1e-29  # Below this share, a singular value is float64's rounding.
 _SINGLE_TOL, _DOUBLE_TOL = 1e-5, 1e-10
 _LEAST_COST_FOR_SINGLE, _LEAST_WIDTH_FOR_SINGLE = 1e8, 16
-_LEAST_ITERATED_SIZE = 384
 _MOST_COLUMNS = 30_000  # That an iteration with no alternative may apply its operator to.
 
 
@@ -54,7 +53,7 @@ class Spectrum(NamedTuple):
 def find_spectrum(matrix: Centred, target: Target, *, may_iterate: bool) -> Spectrum:
     """By the direct route or by iteration, whichever the shape makes cheaper."""
     k, size = target.k, matrix.width
-    if size < _LEAST_ITERATED_SIZE:
+    if is_quickly_solved(size, matrix.device):
         return _direct(matrix, target)
     direct_cost = matrix.cost_of_cross() + COST_OF_EIGH * size**2 * min(size, 8 * k + 200)
     fits = 32 * size**2 <= working_memory()
@@ -165,7 +164,7 @@ def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spe
 def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
     """The first `k` pairs of a stored matrix."""
     size = cross.shape[0]
-    if size >= max(_LEAST_ITERATED_SIZE, 10 * k):
+    if size >= 10 * k and not is_quickly_solved(size, device):
         operator = partial(stored_times, cross, device)
         problem = Problem(operator, size, 8, 32 * size**2, device, cross.dtype, tol)
         pairs = largest_eigenpairs(problem, k, problem.passes_within(COST_OF_EIGH * size**3, k))

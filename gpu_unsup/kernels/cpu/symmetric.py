@@ -8,6 +8,8 @@ from gpu_unsup._core.device import Device
 # With fewer rows, finding all pairs is quicker than finding each.
 _ROWS_PER_PAIR, _LEAST_ROWS = 8, 32
 
+LEAST_SLOW_SIZE = 384
+
 
 def last_eigenpairs(matrix: np.ndarray, k: int, device: Device) -> tuple[np.ndarray, np.ndarray]:
     n = len(matrix)

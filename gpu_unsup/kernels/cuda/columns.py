@@ -20,7 +20,8 @@ def column_sums(rows: Rows, about: Array) -> Array:
     partials = device.empty((3, strands, d), device.xp.float64)
     arguments = rows.values, n, d, rows.weights, about, strands, partials
     Launcher(device, rows.dtype)("sum_columns", threads_for(strands * d), *arguments)
-    return device.xp.sum(partials, axis=1)
+    # CuPy is quick only along the last axis.
+    return device.xp.sum(device.adopt(partials.mT), axis=2)
 
 
 class Rescaler:

@@ -5,6 +5,8 @@ import numpy as np
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.errors import DeviceError
 
+LEAST_SLOW_SIZE = 2048
+
 
 def last_eigenpairs(matrix: Array, k: int, device: Device) -> tuple[np.ndarray, Array]:
     xp = device.xp

@@ -17,7 +17,7 @@ FAULTS = {
         check_rescaler,
     ),
     "low halves left out": ("low[pair], b.x, b.y);", "low[pair], 0, 0);", check_products),
-    "a short run repeats its last row": ("row + i < rows_left ?", "true ?", check_products),
+    "a short run repeats its last row": ("row < rows_left ?", "true ?", check_products),
     "infinity passes as NaN": ("value == value ? 2 : 1", "1", check_rescaler),
     "spare threads multiply CSR rows": (
         "column = thread % width;\n  if (row >= n) return;",
