@@ -94,9 +94,7 @@ def _through_index(
         is_core, may_border = is_core & ~space.blank, may_border & ~space.blank
 
     roots = index.connect(is_core, limit)
-    (border,) = xp.nonzero(may_border)
-    if border.shape[0]:
-        roots[may_border] = index.lowest_within(space.take(border), limit, roots)
+    roots = xp.maximum(roots, index.lowest_within(space, limit, roots, among=may_border))
 
     if space.blank is not None:  # A blank row is alone, so only its own weight can make it core.
         alone = space.blank & ((1 if weights is None else weights) >= enough)

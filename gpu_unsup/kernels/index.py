@@ -28,6 +28,7 @@ MOST_NEIGHBORS = 1024
 
 class Index(Protocol):
     space: Space
+    overhead: int  # Columns of pairs that the device could measure while the host plans a search
 
     def nearest(self, queries: Space, k: int, *, skip_own: bool = False) -> tuple[Array, Array]:
         """Each query's k closest rows, in order of distance and then of number.
@@ -38,7 +39,7 @@ class Index(Protocol):
         """
 
     def share_searched(self, k: int) -> float:
-        """Roughly the share of all pairs that `nearest(space, k)` would measure. It is quick."""
+        """Roughly the cost of `nearest(space, k)`, over that of tiles of all pairs. It is quick."""
 
     def weigh_within(
         self, queries: Space, limit: float, weights: Array | None, enough: float
@@ -62,10 +63,13 @@ class Index(Protocol):
         for other rows. In few columns, the time does not grow with the limit.
         """
 
-    def lowest_within(self, queries: Space, limit: float, labels: Array) -> Array:
+    def lowest_within(
+        self, queries: Space, limit: float, labels: Array, among: Array | None = None
+    ) -> Array:
         """The lowest label among the rows within `limit` of each query, as int32 of shape (m,).
 
         `labels` is int32 of shape (n,). Rows labelled -1 do not count, and -1 is for none found.
+        With bool `among`, which needs the index's own space, the other queries get -1 unsearched.
         """
 
 

@@ -137,6 +137,10 @@ def check_lowest_within(search):
         lowest = np.where((reduced <= limit) & (labels >= 0), labels, 99).min(1)
         found = index.lowest_within(queries, limit, device.put(labels))
         assert_array_equal(device.read(found), np.where(lowest == 99, -1, lowest))
+    if queries is index.space:
+        for among in labels % 3 == 0, labels == 99:
+            found = index.lowest_within(queries, limit, device.put(labels), device.put(among))
+            assert_array_equal(device.read(found), np.where(among & (lowest < 99), lowest, -1))
 
 
 INDEX_CHECKS = {

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._algorithms.kmeans.lloyd import lloyd
-from gpu_unsup._algorithms.neighbors.lists import past_own
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
@@ -21,6 +20,7 @@ from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.cells import nearest_in_cells
 from gpu_unsup.kernels.index import MOST_NEIGHBORS, Index, build_index
 from gpu_unsup.kernels.listed import closest_listed
+from gpu_unsup.kernels.lists import past_own
 from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows, largest_magnitude
 from gpu_unsup.kernels.space import Space
@@ -60,6 +60,7 @@ def approximate_neighbors(
 
     def repays(work: float) -> bool:
         preparing = (3 * n_cells + d) * min(d, _OUTLINE_AXES) + _SAMPLE_ROWS * exact_work / n
+        preparing += index.overhead / n
         return _LEAST_SAVING * (work + preparing) < exact_work
 
     direct = _Route(index, index, k, k)

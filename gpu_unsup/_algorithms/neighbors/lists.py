@@ -35,16 +35,6 @@ def without_own(lists: Lists, device: Device, owners: Array | None = None) -> Li
     return chosen_entries(lists, lists.indices != own, device)
 
 
-def past_own(
-    distances: Array, indices: Array, owners: Array, device: Device
-) -> tuple[Array, Array]:
-    """From lines of k + 1 neighbours, the first k that are not the line's owner."""
-    xp = device.xp
-    is_past = xp.cumulative_sum(xp.astype(indices[:, :-1] == owners[:, None], xp.int64), axis=1) > 0
-    distances, indices = (xp.where(is_past, a[:, 1:], a[:, :-1]) for a in (distances, indices))
-    return distances, indices
-
-
 def with_own(lists: Lists, lacking: Array, device: Device) -> Lists:
     """Start each of the `lacking` lines with its own row, at distance 0."""
     xp = device.xp

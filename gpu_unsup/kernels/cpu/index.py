@@ -33,6 +33,8 @@ Reduction = Callable[[Searcher, bool], Callable[[], Any]]
 
 
 class Index:
+    overhead = 0
+
     def __init__(self, space: Space, *, may_screen: bool = True) -> None:
         self.space = space
         self.pairs_measured = 0  # By all searches so far: for tests that pruning works.
@@ -123,7 +125,14 @@ class Index:
         name_components(parents, rows, components)
         return components
 
-    def lowest_within(self, queries: Space, limit: float, labels: np.ndarray) -> np.ndarray:
+    def lowest_within(
+        self, queries: Space, limit: float, labels: np.ndarray, among: np.ndarray | None = None
+    ) -> np.ndarray:
+        if among is not None:
+            found, chosen = np.full(len(among), -1, np.int32), np.flatnonzero(among)
+            if len(chosen):
+                found[chosen] = self.lowest_within(queries.take(chosen), limit, labels)
+            return found
         points, regions = self._ordered(queries)
         labels = np.take(labels, self.points.rows) & NO_LABEL  # It turns -1 into the highest.
         by_node = self._tree.fold(labels, np.minimum, NO_LABEL)

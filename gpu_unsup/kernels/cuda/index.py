@@ -1,130 +1,143 @@
-"""The body of `Index`. docs/cuda_index.md describes it."""
+"""The body of `Index`: each search goes through the tree or the sieve, whichever should be quicker.
+
+Both give the exact answer. Each is built when it is first needed.
+"""
 
 import math
 from functools import cached_property
-from itertools import pairwise
 
-import numpy as np
-
-from gpu_unsup._core.blocks import ceil_div, working_memory
+from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup._core.device import Array
-from gpu_unsup.kernels.cuda.launching import threads_for
-from gpu_unsup.kernels.cuda.traversal import Work, traverse
-from gpu_unsup.kernels.cuda.tree import LEAF, Points, Tree, in_float64
+from gpu_unsup.kernels.cuda.catalog import SLAB
+from gpu_unsup.kernels.cuda.sieve import Sieve, can_sift
+from gpu_unsup.kernels.cuda.sieve_nearest import sift_nearest
+from gpu_unsup.kernels.cuda.sieve_within import Within
+from gpu_unsup.kernels.cuda.tree import Tree, in_float64
+from gpu_unsup.kernels.cuda.tree_index import TreeIndex
 from gpu_unsup.kernels.space import Space
 
-# Queries too few to make this many warps are each dealt out over parts of the tree.
-WANTED_WARPS = 2048
-FEWEST_ROWS_PER_PART = 1024
-# Between rounds of `connect`, nodes learn whether they are one component.
-LEVELS_PER_ROUND = 5
-_SAMPLED_LEAVES = 16
+# Work is in columns of pairs, as the tree's tiles do them.
+SIEVE_SPEED = 16
+_SLOWNESS_IN_CELLS = 2  # Their tiles are not full, and their heaps are busier.
+_COLUMNS_PER_PAIR = 32  # What a pair costs besides its own, on either route
+# Less work than this, or fewer queries, would not repay a tree.
+LEAST_TREE_WORK = 2**37
+FEWEST_TREE_QUERIES = 8192
+# The sieve meets each pair within a limit, while the tree may take whole nodes or stop early.
+_MOST_DENSITY_PER_COLUMN = 1 / 1024
+FEWEST_PAIRS_SAMPLED = 2**28
+_SAMPLED_QUERIES = 256
 
 
 class Index:
+    overhead = 2**38
+
     def __init__(self, space: Space) -> None:
         self.space, self._device = space, space.rows.device
-        self.tree = Tree(space)
+        self._n, self._d = space.rows.shape
+        self._sieve_work = (round_up(self._d, SLAB) + _COLUMNS_PER_PAIR) / SIEVE_SPEED
+
+    @property
+    def tree(self) -> Tree:
+        return self._by_tree.tree
 
     def nearest(self, queries: Space, k: int, *, skip_own: bool = False) -> tuple[Array, Array]:
-        tree, points = self._meet(queries)
-        m, parts = queries.rows.shape[0], _parts(tree, points, k)
-        found, _ = self._nearest(tree, points, k, skip_own, parts)
-        if parts == 1:
-            return found
-        merged = self._empty_lists((m, k))
-        tree.launch("merge_nearest", threads_for(m), *found, m, parts, k, tree.metric, *merged)
-        return merged
+        is_short = self._is_short(queries)
+        if not (can_sift(queries, self.space) and (is_short or self.repays_sieve(queries, k))):
+            return self._by_tree.nearest(queries, k, skip_own=skip_own)
+        ranking = sift_nearest(self.sieve, *self._alike(queries), k, skip_own)
+        return ranking.completed_by(lambda left, k: self._by_tree.nearest(left, k))
+
+    def repays_sieve(self, queries: Space, k: int) -> bool:
+        """Whether it finds k neighbours more quickly than the tree, once both are built."""
+        by_tree, by_sieve = self._works(queries, k)
+        return by_sieve < by_tree
 
     def share_searched(self, k: int) -> float:
-        tree, device, xp = self.tree, self._device, self._device.xp
-        n_leaves = ceil_div(tree.n, LEAF)
-        count = min(n_leaves, _SAMPLED_LEAVES)
-        leaves = (2 * np.arange(count) + 1) * n_leaves // (2 * count)
-        positions = np.minimum(leaves[:, None] * LEAF + np.arange(LEAF), tree.n - 1).ravel()
-        rows = xp.astype(xp.take(tree.points.rows, device.put(positions)), xp.int64)
-        sample = tree.arrange(self.space.take(rows), reorder=False)
-        return self._nearest(tree, sample, k, False, 1)[1].tiles / (count * n_leaves)
+        space = self.space
+        if not can_sift(space, space):
+            sample = self._by_tree.sampled_leaves(space)
+            return self._by_tree.share_in_reach(sample, 0.0, self._by_tree.nearest(sample, k)[1])
+        work = self._sieve_work if self._is_short(space) else min(self._works(space, k))
+        return min(work / (_SLOWNESS_IN_CELLS * self._d), 1.0)
 
     def weigh_within(
         self, queries: Space, limit: float, weights: Array | None, enough: float
     ) -> Array:
-        totals = self._weigh(*self._meet(queries), limit, weights, enough)
-        return totals[:, 0] if totals.shape[1] == 1 else self._device.xp.sum(totals, axis=1)
+        # The sieve meets rows in any order, so its sums of weights would not repeat.
+        within = self._within(queries, limit) if weights is None else None
+        if within and (counts := within.count(enough)) is not None:
+            return counts
+        return self._by_tree.weigh_within(queries, limit, weights, enough)
 
     def list_within(self, queries: Space, limit: float) -> tuple[Array, Array, Array]:
-        (tree, points), xp = self._meet(queries), self._device.xp
-        counts = xp.astype(self._weigh(tree, points, limit, None, math.inf), xp.int64)
-        offsets = xp.cumulative_sum(xp.reshape(counts, (-1,)), include_initial=True)
-        found, parts = self._empty_lists(int(self._device.read(offsets[-1]))), counts.shape[1]
-        traverse("search_lists", tree, points, limit, offsets, *found, parts=parts)
-        return *found, self._device.adopt(offsets[::parts])
+        within = self._within(queries, limit)
+        return (within and within.lists()) or self._by_tree.list_within(queries, limit)
 
     def connect(self, members: Array, limit: float) -> Array:
-        tree, device, xp = self.tree, self._device, self._device.xp
-        parents = xp.arange(tree.n, dtype=xp.int32, device=device.handle)
-        labels = xp.where(tree.by_position(members), parents, -1)
-        lowest = device.empty(tree.n, xp.int32)
-        heights = [*range(0, tree.levels, LEVELS_PER_ROUND), tree.levels]
-        for first, stop in pairwise([0, *(1 << height for height in heights)]):
-            arguments = limit, parents, labels, tree.label_spans(labels)
-            traverse("search_components", tree, tree.points, *arguments, visits=range(first, stop))
-            result = lowest if stop == 1 << tree.levels else None
-            sets = parents, tree.points.rows, tree.n
-            tree.launch("label_components", threads_for(tree.n), *sets, labels, result)
-        return lowest
+        within = self._within(self.space, limit)
+        if within and (lowest := within.connect(members)) is not None:
+            return lowest
+        return self._by_tree.connect(members, limit)
 
-    def lowest_within(self, queries: Space, limit: float, labels: Array) -> Array:
-        tree, points = self._meet(queries)
-        labels = tree.by_position(labels)
-        lowest = self._device.full(queries.rows.shape[0], -1, self._device.xp.int32)
-        arguments = limit, labels, tree.label_spans(labels), lowest
-        traverse("search_labels", tree, points, *arguments, parts=_parts(tree, points))
-        return lowest
+    def lowest_within(
+        self, queries: Space, limit: float, labels: Array, among: Array | None = None
+    ) -> Array:
+        within = self._within(queries, limit)
+        if within and (lowest := within.lowest(labels, among)) is not None:
+            return lowest
+        return self._by_tree.lowest_within(queries, limit, labels, among)
 
     @cached_property
-    def _float64_tree(self) -> Tree:
-        return Tree(in_float64(self.space))
+    def _by_tree(self) -> TreeIndex:
+        return TreeIndex(self.space)
 
-    def _meet(self, queries: Space) -> tuple[Tree, Points]:
-        tree = self.tree
-        if queries is self.space:
-            return tree, tree.points
-        if tree.launch.element == "float" and queries.rows.dtype != tree.launch.dtype:
-            tree = self._float64_tree
-        return tree, tree.arrange(queries)
+    @cached_property
+    def sieve(self) -> Sieve:
+        return Sieve(self.space)
 
-    def _empty_lists(self, shape: int | tuple[int, int]) -> tuple[Array, Array]:
-        device, xp = self._device, self._device.xp
-        return device.empty(shape, xp.float64), device.empty(shape, xp.int64)
+    @cached_property
+    def _in_float64(self) -> Space:
+        return in_float64(self.space)
 
-    def _nearest(
-        self, tree: Tree, points: Points, k: int, skip_own: bool, parts: int
-    ) -> tuple[tuple[Array, Array], Work]:
-        found = self._empty_lists((points.rows.shape[0] * parts, k))
-        arguments = k, skip_own, *tree.tie_breakers, *found
-        return found, traverse("search_nearest", tree, points, *arguments, parts=parts)
+    def _alike(self, queries: Space) -> tuple[Space, Space]:
+        """The index's space and the queries, in one dtype."""
+        if queries.rows.dtype == self.space.rows.dtype:
+            return self.space, queries
+        if queries.rows.dtype == self._device.xp.float32:
+            return self.space, in_float64(queries)
+        return self._in_float64, queries
 
-    def _weigh(
-        self, tree: Tree, points: Points, limit: float, weights: Array | None, enough: float
-    ) -> Array:
-        """The totals of each query in each part."""
-        node_weights, parts = None, _parts(tree, points)
-        if weights is not None:
-            weights = tree.by_position(weights)
-            node_weights = tree.node_weights(weights)
-        totals = self._device.empty((points.rows.shape[0], parts), self._device.xp.float64)
-        arguments = limit, weights, node_weights, enough, totals
-        traverse("search_weights", tree, points, *arguments, parts=parts)
-        return totals
+    def _is_short(self, queries: Space) -> bool:
+        m = queries.rows.shape[0]
+        return m < FEWEST_TREE_QUERIES or m * self._n * self._sieve_work < LEAST_TREE_WORK
 
+    def _works(self, queries: Space, k: int) -> tuple[float, float]:
+        """For one pair in a search for k neighbours: through the tree, and through the sieve."""
+        sample, k = self._by_tree.sampled_leaves(queries), min(k + 1, self._n)  # One may be itself.
+        ranking = sift_nearest(self.sieve, *self._alike(sample), k)
+        share_left = float(self._device.read(ranking.found[1][:, 0] < 0).mean())
+        neighbors = ranking.completed_by(self._by_tree.nearest)[1]
+        by_tree = self._tree_work(self._by_tree.share_in_reach(sample, 0.0, neighbors))
+        return by_tree, self._sieve_work + share_left * by_tree
 
-def _parts(tree: Tree, queries: Points, k: int = 1) -> int:
-    """A power of two. It follows from shapes alone, because it orders the sums of weights."""
-    m = queries.rows.shape[0]
-    most = min(
-        WANTED_WARPS // ceil_div(m, LEAF),
-        tree.n // max(FEWEST_ROWS_PER_PART, 32 * k),
-        working_memory() // (16 * m * k),
-    )
-    return 1 << max(0, most.bit_length() - 1)
+    def _tree_work(self, share: float) -> float:
+        return share * (self._d + _COLUMNS_PER_PAIR)
+
+    def _within(self, queries: Space, limit: float) -> Within | None:
+        """The sieve's search, unless the tree's should be quicker."""
+        if not can_sift(queries, self.space):
+            return None
+        if not self._is_short(queries):
+            share = self._by_tree.share_in_reach(self._by_tree.sampled_leaves(queries), limit)
+            if self._tree_work(share) < self._sieve_work:
+                return None
+        (space, queries), m, device = self._alike(queries), queries.rows.shape[0], self._device
+        if m * self._n >= FEWEST_PAIRS_SAMPLED:
+            step, xp = ceil_div(m, _SAMPLED_QUERIES) | 1, device.xp
+            sample = queries.take(xp.arange(0, m, step, dtype=xp.int64, device=device.handle))
+            counts = Within(self.sieve, space, sample, limit).count(math.inf)
+            most = self._n * (self._d + _COLUMNS_PER_PAIR) * _MOST_DENSITY_PER_COLUMN
+            if counts is None or device.read(counts).mean() > most:
+                return None
+        return Within(self.sieve, space, queries, limit)

@@ -7,75 +7,76 @@
 constexpr int CHUNK_BITS = 10;
 constexpr int CHUNK = 1 << CHUNK_BITS;
 
-// The values in one column of at least one row. The whole warp calls it.
-template <typename T>
-__device__ inline Span<T> span_of(const T* column, int width, const int* rows, int count) {
-  Span<T> span = {infinity(), -infinity()};
-  for (int i = lane_index(); i < count; i += WARP) {
-    const T value = column[(long long)rows[i] * width];
-    span = span.with({value, value});
+// A longer segment's widest column is that of so many of its rows.
+constexpr int SAMPLED_ROWS = 256;
+
+// The widest column of the rows `row_at(0)` to `row_at(count - 1)`. The whole warp calls it.
+template <typename T, typename RowAt>
+__device__ inline int widest_column(const T* points, int width, int count, RowAt row_at,
+                                    Span<T>& widest_span) {
+  int widest = 0;
+  for (int column = 0; column < width; ++column) {
+    Span<T> span = {infinity(), -infinity()};
+#pragma unroll 4
+    for (int i = lane_index(); i < count; i += WARP) {
+      const T value = points[(long long)row_at(i) * width + column];
+      span = span.with({value, value});
+    }
+    for (int bit = 1; bit < WARP; bit *= 2) span = join_across(span, bit);
+    if (!column || span.high - span.low > widest_span.high - widest_span.low)
+      widest_span = span, widest = column;
   }
-  for (int bit = 1; bit < WARP; bit *= 2) span = join_across(span, bit);
-  return span;
+  return widest;
 }
 
-// Both undo `in_order`, which is its own inverse on the bits.
-__device__ inline float from_order(int key) {
-  return __int_as_float(in_order(__int_as_float(key)));
-}
-__device__ inline double from_order(long long key) {
-  return __longlong_as_double(in_order(__longlong_as_double(key)));
-}
-
-// Raises `extents`, which begin at the least integer, to ~low and high for each column of each
-// segment of 2^height positions.
+// For each segment of 2^height positions: a column, and its sample's ends as `in_order` gives them.
 //
 // Threads
-//   One warp per chunk.
+//   One warp per segment.
 template <typename T>
-__global__ void measure_segments(const T* __restrict__ points, int n, int width,
-                                 const int* __restrict__ rows, int height, long long* extents) {
-  const long long first = grid_warp() * CHUNK;
+__global__ void choose_cuts(const T* __restrict__ points, int n, int width,
+                            const int* __restrict__ rows, int height, long long* cuts) {
+  const long long first = grid_warp() << height;
   if (first >= n) return;
-  const int count = min(CHUNK, int(n - first));
-  for (int column = 0; column < width; ++column) {
-    const Span<T> span = span_of(points + column, width, rows + first, count);
-    const long long end = lane_index() ? in_order(span.high) : ~in_order(span.low);
-    if (lane_index() < 2)
-      atomicMax(extents + 2 * ((first >> height) * width + column) + lane_index(), end);
-  }
+  const long long count = min(1ll << height, n - first);
+  // Steps of the golden ratio fall in with no period of the rows.
+  const auto row_at = [=](unsigned i) { return rows[first + (i * 0x9e3779b9u * count >> 32)]; };
+  Span<T> span = {};
+  const int column = widest_column(points, width, SAMPLED_ROWS, row_at, span);
+  cuts += 3 * grid_warp();
+  if (lane_index() == 0)
+    cuts[0] = column, cuts[1] = in_order(span.low), cuts[2] = in_order(span.high);
 }
 
-// Keys that sort each segment in place: its number, over `room` bits of its widest column.
+// Keys that sort each segment in place: its number, over `room` bits of its column. They are as
+// long as T.
 //
 // Threads
 //   One thread per position.
 // Invariants
-//   - Those bits count representable numbers up from the segment's lowest. Float32 loses none, and
-//     in float64 an offset costs none and an outlier at most the exponent's 12.
+//   - Those bits count representable numbers up from the sample's lowest, so an offset costs none
+//     and an outlier at most the exponent's. Rows beyond the sample tie at either end.
 template <typename T>
 __global__ void key_rows(const T* __restrict__ points, int n, int width,
                          const int* __restrict__ rows, int height,
-                         const long long* __restrict__ extents, int room,
-                         long long* __restrict__ keys) {
-  using Bits = decltype(in_order(T()));
+                         const long long* __restrict__ cuts, int room, int* short_keys,
+                         long long* long_keys) {
   using Count = unsigned long long;
   const long long position = grid_thread(), segment = position >> height;
   if (position >= n) return;
-  const long long* extent = extents + 2 * segment * width;
-  int widest = 0;
-  T most = 0;
-  for (int column = 0; column < width; ++column) {
-    const Bits low = ~extent[2 * column], high = extent[2 * column + 1];
-    const T length = from_order(high) - from_order(low);
-    if (length > most) most = length, widest = column;
-  }
-  const Count low = ~extent[2 * widest], high = extent[2 * widest + 1];
-  const Count own = in_order(points[(long long)rows[position] * width + widest]);
-  keys[position] = segment << room | (own - low) >> max(0, 64 - __clzll(high - low) - room);
+  const long long* cut = cuts + 3 * segment;
+  const long long low = cut[1] - 1, high = cut[2] + 1;
+  const long long own = in_order(points[(long long)rows[position] * width + cut[0]]);
+  const int dropped = max(0, 64 - __clzll(Count(high) - low) - room);
+  const long long key = segment << room | (Count(min(max(own, low), high)) - low) >> dropped;
+  if (sizeof(T) == sizeof(int))
+    short_keys[position] = key;
+  else
+    long_keys[position] = key;
 }
 
-// Finishes the order within each chunk, a level at a time, down to the leaves.
+// Finishes the order within each chunk, a level at a time, down to the leaves. `points` lie in
+// the order so far, so that a chunk's stay in the cache, and `order` gets their new one.
 //
 // Threads
 //   One block per chunk. A warp finds a segment's keys, and the block sorts all segments together.
@@ -84,13 +85,12 @@ __global__ void key_rows(const T* __restrict__ points, int n, int width,
 // Invariants
 //   - The bitonic network always puts the lesser first, so places past `count` can be left out.
 template <typename T>
-__global__ void order_chunks(const T* __restrict__ points, int n, int width, int* all_rows) {
+__global__ void order_chunks(const T* __restrict__ points, int n, int width, int* order) {
   using Bits = decltype(in_order(T()));
   __shared__ Bits keys[CHUNK];
   __shared__ int rows[CHUNK];
-  all_rows += blockIdx.x * CHUNK;
-  const int count = min(CHUNK, n - int(blockIdx.x) * CHUNK);
-  for (int i = threadIdx.x; i < count; i += THREADS) rows[i] = all_rows[i];
+  const int start = blockIdx.x * CHUNK, count = min(CHUNK, n - start);
+  for (int i = threadIdx.x; i < count; i += THREADS) rows[i] = start + i;
 
   int size = CHUNK;
   while (size > LEAF && size / 2 >= count) size /= 2;
@@ -99,12 +99,9 @@ __global__ void order_chunks(const T* __restrict__ points, int n, int width, int
     if (size == LEAF) break;
     for (int first = warp_index() * size; first < count; first += WARPS * size) {
       const int stop = min(first + size, count);
-      int widest = 0;
-      T most = 0;
-      for (int column = 0; column < width; ++column) {
-        const Span<T> span = span_of(points + column, width, rows + first, stop - first);
-        if (span.high - span.low > most) most = span.high - span.low, widest = column;
-      }
+      Span<T> span = {};
+      const auto row_at = [&](int i) { return rows[first + i]; };
+      const int widest = widest_column(points, width, stop - first, row_at, span);
       for (int i = first + lane_index(); i < stop; i += WARP)
         keys[i] = in_order(points[(long long)rows[i] * width + widest]);
     }
@@ -122,5 +119,5 @@ __global__ void order_chunks(const T* __restrict__ points, int n, int width, int
         }
       }
   }
-  for (int i = threadIdx.x; i < count; i += THREADS) all_rows[i] = rows[i];
+  for (int i = threadIdx.x; i < count; i += THREADS) order[start + i] = rows[i];
 }

@@ -2,6 +2,9 @@
 // queries of a group against the 32 rows of a leaf.
 #include "query.cuh"
 
+__device__ inline unsigned sign_word(float value) { return __float_as_int(value); }
+__device__ inline unsigned sign_word(double value) { return __double_as_longlong(value) >> 32; }
+
 // Threads
 //   A quad shares four queries, and each of its lanes takes eight consecutive rows.
 // Memory
@@ -39,17 +42,18 @@ struct LeafTile {
   // For each lane, the rows at most its `threshold` from its own query. The whole warp calls it.
   __device__ unsigned rows_up_to(T threshold) const {
     const int first_lane = lane_index() - quad_lane();
-    unsigned held = 0, own = 0;  // A byte for each query; a byte from each lane.
+    unsigned beyond = 0, own = 0;  // A byte for each query; a byte from each lane.
 #pragma unroll
-    for (int r = 0; r < QUAD_ROWS; ++r) {
+    for (int r = QUAD_ROWS - 1; r >= 0; --r) {
       const T most = __shfl_sync(ALL_LANES, threshold, first_lane + r);
+      // Shifting signs in takes under half the work of comparing. The sums are finite.
 #pragma unroll
-      for (int slot = 0; slot < SLOTS; ++slot)
-        if (sums[r][slot] <= most) held |= 1u << (r * SLOTS + slot);
+      for (int slot = SLOTS - 1; slot >= 0; --slot)
+        beyond = beyond << 1 | sign_word(most - sums[r][slot]) >> 31;
     }
 #pragma unroll
     for (int lane = 0; lane < QUAD; ++lane) {
-      const unsigned theirs = __shfl_sync(ALL_LANES, held, first_lane + lane);
+      const unsigned theirs = __shfl_sync(ALL_LANES, ~beyond, first_lane + lane);
       own |= (theirs >> quad_lane() * SLOTS & 0xff) << lane * SLOTS;
     }
     return own;

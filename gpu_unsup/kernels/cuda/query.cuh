@@ -37,6 +37,27 @@ struct Hits {
 
 __device__ inline int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
 
+__device__ inline double add_exactly(double gap, double sum, int metric) {
+  return __dadd_rn(sum, metric == MANHATTAN ? fabs(gap) : __dmul_rn(gap, gap));
+}
+
+// The exact reduced distance of kernels/space.py, by one thread.
+template <int UNROLLED, typename T>
+__device__ inline double exact_distance(const Points<T>& queries, long long query,
+                                        const Points<T>& others, long long row, int d,
+                                        int metric = EUCLIDEAN) {
+  const T *own = queries.values + query * d, *other = others.values + row * d;
+  double sum = 0;
+#pragma unroll UNROLLED
+  for (int column = 0; column < d; ++column) {
+    double x = widen(own[column]), c = widen(other[column]);
+    if (queries.scales) x = __dmul_rn(x, queries.scales[query]);
+    if (others.scales) c = __dmul_rn(c, others.scales[row]);
+    sum = add_exactly(x - c, sum, metric);
+  }
+  return sum;
+}
+
 template <typename T>
 struct Query {
   // Work is counted in steps, as in launching.py. One that waits for memory is worth several.
@@ -72,10 +93,6 @@ struct Query {
     return metric == MANHATTAN ? AbsoluteGap::add(x, c, sum) : SquaredGap::add(x, c, sum);
   }
 
-  __device__ double add_exactly(double gap, double sum) const {
-    return __dadd_rn(sum, metric == MANHATTAN ? fabs(gap) : __dmul_rn(gap, gap));
-  }
-
   __device__ T screen(int other_position) {
     const T* own = queries.leaves + place_in_leaves(position, d);
     const T* other = tree.leaves + place_in_leaves(other_position, d);
@@ -88,27 +105,30 @@ struct Query {
 
   __device__ double exact(int other_row) { return exact(row, other_row); }
   __device__ double exact(int query_row, int other_row) {
-    const T* own = queries.values + (long long)query_row * d;
-    const T* other = tree.values + (long long)other_row * d;
-    double sum = 0;
-#pragma unroll 2
-    for (int column = 0; column < d; ++column) {
-      double x = widen(own[column]), c = widen(other[column]);
-      if (queries.scales) x = __dmul_rn(x, queries.scales[query_row]);
-      if (tree.scales) c = __dmul_rn(c, tree.scales[other_row]);
-      sum = add_exactly(x - c, sum);
-    }
     steps += WAIT_STEPS + float(FLOAT64_STEPS) * d;
-    return sum;
+    return exact_distance<2>(queries, query_row, tree, other_row, d, metric);
   }
 
-  // Calls visit(x, span) with each of the query's coordinates and the node's bounds on it.
-  template <typename Visit>
+  // Calls visit(x, spans) with each of the query's coordinates, and the bounds on it of NODES
+  // consecutive nodes. Columns go a few at a time, padded with zeros, so their loads overlap.
+  template <int NODES = 1, typename Visit>
   __device__ void along_box(int node, Visit visit) const {
+    constexpr int TOGETHER = 16 / sizeof(T);
     const T* own = (guides ? guides : queries.leaves) + place_in_leaves(position, width);
     const Span<T>* box = boxes + (long long)node * width;
-#pragma unroll 4
-    for (int column = 0; column < width; ++column) visit(own[column * LEAF], box + column);
+#pragma unroll 1
+    for (int left = width; left > 0; left -= TOGETHER, own += TOGETHER * LEAF, box += TOGETHER) {
+      T x[TOGETHER] = {};
+      Span<T> spans[TOGETHER][NODES] = {};
+#pragma unroll
+      for (int i = 0; i < TOGETHER; ++i)
+        if (i < left) {
+          x[i] = own[i * LEAF];
+          for (int j = 0; j < NODES; ++j) spans[i][j] = box[j * width + i];
+        }
+#pragma unroll
+      for (int i = 0; i < TOGETHER; ++i) visit(x[i], spans[i]);
+    }
   }
 
   // The screened distances to a node's nearest point and farthest corner.
@@ -127,8 +147,8 @@ struct Query {
     Span<double> sums = {};
     along_box(node, [&](T x, const Span<T>* span) {
       const double below = widen(span->low) - widen(x), above = widen(x) - widen(span->high);
-      sums.low = add_exactly(fmax(fmax(below, above), 0.0), sums.low);
-      sums.high = add_exactly(fmin(below, above), sums.high);
+      sums.low = add_exactly(fmax(fmax(below, above), 0.0), sums.low, metric);
+      sums.high = add_exactly(fmin(below, above), sums.high, metric);
     });
     steps += 2.0f * FLOAT64_STEPS * d;
     return sums;
@@ -137,9 +157,9 @@ struct Query {
   // A difference of squares, factored so that it keeps its sign however far away the query is.
   __device__ bool is_nearer_to_sibling(int node) const {
     T saving = 0;
-    along_box(node, [&](T x, const Span<T>* span) {
+    along_box<2>(node, [&](T x, const Span<T>* span) {
       const T own = fmin(fmax(x, span->low), span->high);
-      const T sibling = fmin(fmax(x, span[width].low), span[width].high);
+      const T sibling = fmin(fmax(x, span[1].low), span[1].high);
       saving = fma(sibling - own, (x - own) + (x - sibling), saving);
     });
     return saving > 0;

@@ -7,7 +7,7 @@ struct Weigh : Within<T> {
   using Within<T>::search;
   struct State {
     double total;
-    bool is_enough;  // Spares each node a float64 comparison.
+    long long is_enough;  // Spares each node a float64 comparison.
   };
   const double *weights, *node_weights;
   double enough;
@@ -113,4 +113,24 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS<T>)
                   int* lowest) {
   auto search = SEARCH;
   search.run(Lowest<T>{{search, limit}, labels, (const Span<int>*)label_spans, (unsigned*)lowest});
+}
+
+// Counts as TILES the leaves that a search would scan, if it knew its limit from the start: `limit`,
+// or else the distance to each query's `farthest` row.
+//
+// Threads
+//   Warps stride over the tasks of `Search`, but only test the leaves' boxes.
+template <typename T>
+__global__ void count_leaves(SEARCH_PARAMETERS, double limit, const long long* farthest) {
+  auto search = SEARCH;
+  unsigned long long tiles = 0;
+  for (int task = grid_warp(); task < ceil_div(m, LEAF) * parts; task += grid_warps()) {
+    search.turn_to(task / parts);
+    const T root = sqrt(farthest ? search.exact(farthest[search.row]) : limit);
+    const T reach = search.reach({root, root}).box;
+    const int stop = min((task % parts + 1) * span, (n - 1) / LEAF + 1);
+    for (int leaf = task % parts * span; leaf < stop; ++leaf)
+      tiles += !!__ballot_sync(ALL_LANES, search.screen_box((1 << levels) + leaf).low <= reach);
+  }
+  if (lane_index() == 0) atomicAdd(counters + TILES, tiles);
 }

@@ -10,7 +10,7 @@ from gpu_unsup.kernels.axes import leading_axes
 from gpu_unsup.kernels.cuda.catalog import constant
 from gpu_unsup.kernels.cuda.copies import earlier_copies
 from gpu_unsup.kernels.cuda.kd_order import kd_order
-from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
+from gpu_unsup.kernels.cuda.launching import Launcher, rows_of, threads_for
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import Space
 
@@ -18,6 +18,8 @@ LEAF_BITS = constant("tree.cuh", "LEAF_BITS")
 LEAF = 2**LEAF_BITS
 # Boxes bound up to this many columns, and otherwise this many axes.
 BOX_WIDTH = 16
+
+_Sketches = tuple[Array | None, Array | None]
 
 
 class Points(NamedTuple):
@@ -29,6 +31,12 @@ class Points(NamedTuple):
     leaves: Array
     guides: Array | None
     pads: Array | None
+
+    def between(self, start: int, stop: int) -> "Points":
+        """Those in some of the leaves."""
+        rows = self.rows[start * LEAF : min(stop * LEAF, self.rows.shape[0])]
+        leaves, guides = (rows_of(array, start, stop) for array in (self.leaves, self.guides))
+        return self._replace(rows=rows, leaves=leaves, guides=guides)
 
 
 def in_float64(space: Space) -> Space:
@@ -51,7 +59,8 @@ class Tree:
         on_columns = is_narrow or space.metric == "manhattan"
         self._axes = None if on_columns else leading_axes(space, BOX_WIDTH)
         self.width = self.d if on_columns else BOX_WIDTH
-        self.points = points = self.arrange(space)
+        self._sketches = self._along_axes(space)
+        self.points = points = self._arrange(space, self._sketches, reorder=True)
         bounded = points.leaves if on_columns else points.guides
         self.boxes = self._fold("fold_boxes", 2 * self.width, bounded, self.width)
 
@@ -67,30 +76,40 @@ class Tree:
     def without_boxes(self, rows: Array) -> "Tree":
         """The points in the order of int32 `rows`, under nodes that bound nothing."""
         tree = copy(self)
-        tree.points, tree.width = self.gather(rows), 0
+        tree._sketches = None, None
+        tree.points, tree.width = tree.gather(rows), 0
         vars(tree).pop("tie_breakers", None)
         return tree
 
     def gather(self, rows: Array) -> Points:
-        """Some of the tree's own points, with no guides."""
-        values, scales, *_ = self.points
-        return Points(values, scales, rows, self._in_leaves(values, scales, rows), None, None)
+        """Some of the tree's own points, which keep their numbers."""
+        return self._in_order(self.points.values, self.points.scales, rows, *self._sketches)
 
     def arrange(self, space: Space, *, reorder: bool = True) -> Points:
         """Put a space in leaves. If it is float64, the tree must be."""
+        return self._arrange(space, self._along_axes(space), reorder)
+
+    def _arrange(self, space: Space, sketches: _Sketches, reorder: bool) -> Points:
         m, xp = space.rows.shape[0], self.device.xp
         if space.rows.dtype != self.launch.dtype or self._applies_scales:
             space = in_float64(space)
-        values = space.rows.values
-        guides, pads = self._along_axes(space)
+        values, guides = space.rows.values, sketches[0]
         if reorder:
             rows = kd_order(self.launch, values if guides is None else guides)
         else:
             rows = xp.arange(m, dtype=xp.int32, device=self.device.handle)
-        if guides is not None:
-            guides = self._in_leaves(guides, None, rows)
-        leaves = self._in_leaves(values, space.scales, rows)
-        return Points(values, space.scales, rows, leaves, guides, pads)
+        return self._in_order(values, space.scales, rows, *sketches)
+
+    def _in_order(
+        self,
+        values: Array,
+        scales: Array | None,
+        rows: Array,
+        guides: Array | None,
+        pads: Array | None,
+    ) -> Points:
+        guides = None if guides is None else self._in_leaves(guides, None, rows)
+        return Points(values, scales, rows, self._in_leaves(values, scales, rows), guides, pads)
 
     def by_position(self, by_row: Array) -> Array:
         return self.device.xp.take(by_row, self.points.rows)
@@ -120,7 +139,7 @@ class Tree:
         self.launch("fill_leaves", threads_for(m), values, scales, m, width, rows, leaves)
         return leaves
 
-    def _along_axes(self, space: Space) -> tuple[Array | None, Array | None]:
+    def _along_axes(self, space: Space) -> _Sketches:
         """Each row's coordinates, and how far rounding may have moved it and a row near it."""
         if self._axes is None:
             return None, None

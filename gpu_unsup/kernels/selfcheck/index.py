@@ -16,7 +16,7 @@ SPARSE_FAMILY = "distances"
 # Shifted copies make enough rows for the library sort, and for queries to be dealt out over parts.
 _SHIFTS = np.array([0, 0, 0.25, 1, 2, 4, 8], np.float32)
 _N_QUERIES = 50
-_K = 9
+_K, _MANY = 9, 40
 
 
 def results(rows: Rows, X: np.ndarray) -> Results:
@@ -27,6 +27,7 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     queries = space_of(rows.between(0, _N_QUERIES), "sqeuclidean")
 
     yield from zip(("distances", "neighbours"), index.nearest(queries, _K), strict=True)
+    yield "many neighbours", index.nearest(queries, _MANY)[1]
     yield "weights", index.weigh_within(queries, limit, device.put(weights), math.inf)
     distances, found, offsets = index.list_within(queries, limit)
     yield "listed distances", xp.sort(distances)
@@ -43,6 +44,7 @@ def expected(X: np.ndarray) -> Results:
     within, (kept,) = table <= limit, np.nonzero(members)
 
     yield from nearest_in(table, _K)
+    yield "many neighbours", dict(nearest_in(table, _MANY))["neighbours"]
     yield "weights", within @ weights
     yield "listed distances", np.sort(table[within])
     yield "listed rows", np.sort(np.nonzero(within)[1])

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from gpu_unsup.kernels.cuda import index as body
 from gpu_unsup.kernels.cuda import launching
+from gpu_unsup.kernels.cuda import tree_index as body
 from gpu_unsup.kernels.cuda.catalog import KERNELS, THREADS
 from gpu_unsup.kernels.cuda.traversal import BLOCKS_PER_MULTIPROCESSOR, Work, traverse
 from gpu_unsup.kernels.cuda.tree import LEAF
@@ -52,7 +52,7 @@ def work_of(emulated, monkeypatch):
 @pytest.mark.parametrize("kind", PLANES)
 def test_in_the_plane_a_group_meets_a_few_of_141_leaves(emulated, work_of, kind):
     space = space_on(emulated.device, PLANES[kind])
-    index, everyone = body.Index(space), emulated.device.put(np.ones(N, bool))
+    index, everyone = body.TreeIndex(space), emulated.device.put(np.ones(N, bool))
     assert 0 < work_of(index.nearest, space, 5).tiles < 9
     assert work_of(index.weigh_within, space, TEN_NEIGHBOURS, None, math.inf).tiles < 9
     assert work_of(index.connect, everyone, TEN_NEIGHBOURS).tiles < 6
@@ -62,7 +62,7 @@ def test_in_the_plane_a_group_meets_a_few_of_141_leaves(emulated, work_of, kind)
 def test_a_large_limit_costs_no_more_tiles(emulated, work_of, limit):
     device = emulated.device
     space = space_on(device, SQUARE)
-    index, labels = body.Index(space), device.put((3 * SQUARE[:, 0]).astype(np.int32))
+    index, labels = body.TreeIndex(space), device.put((3 * SQUARE[:, 0]).astype(np.int32))
     assert work_of(index.weigh_within, space, limit, None, 10.0).tiles < 2
     assert work_of(index.connect, device.put(np.ones(N, bool)), limit).tiles < 2
     assert work_of(index.lowest_within, space, limit, labels).tiles < 6
@@ -70,20 +70,24 @@ def test_a_large_limit_costs_no_more_tiles(emulated, work_of, limit):
 
 def test_nodes_of_equal_rows_exactly_on_the_limit_are_weighed_whole(emulated, work_of):
     space = space_on(emulated.device, np.float32(np.arange(2048) % 4)[:, None])
-    assert work_of(body.Index(space).weigh_within, space, 1.0, None, math.inf).tiles == 0
+    assert work_of(body.TreeIndex(space).weigh_within, space, 1.0, None, math.inf).tiles == 0
 
 
 @pytest.mark.parametrize("distance", [1e10, 1e30])
 def test_queries_to_which_all_rows_screen_alike_still_prune(emulated, work_of, distance):
-    index = body.Index(space_on(emulated.device, SQUARE))
+    index = body.TreeIndex(space_on(emulated.device, SQUARE))
     far = (SQUARE[:64] + np.float64(distance)).astype("float32" if distance < 1e15 else "float64")
     assert work_of(index.nearest, space_on(emulated.device, far), 3).tiles < 20
 
 
 def test_wide_rows_prune_as_far_as_they_have_structure(emulated):
+    def share_searched(index):
+        sample = index.sampled_leaves(index.space)
+        return index.share_in_reach(sample, 0.0, index.nearest(sample, 5)[1])
+
     clustered, shapeless = blobs(1000, 40, k=8)[0], noise(1000, 40)
     shares = [
-        body.Index(space_on(emulated.device, X)).share_searched(5) for X in (clustered, shapeless)
+        share_searched(body.TreeIndex(space_on(emulated.device, X))) for X in (clustered, shapeless)
     ]
     assert 0 < shares[0] < 0.5 < 0.95 < shares[1] <= 1
 
@@ -94,7 +98,7 @@ def test_wide_duplicates_and_outliers_cost_few_exact_distances(emulated, work_of
     for scale in 1, factor:
         X[rows] *= scale
         space = space_on(emulated.device, X)
-        steps.append(work_of(body.Index(space).nearest, space, 3).steps)
+        steps.append(work_of(body.TreeIndex(space).nearest, space, 3).steps)
     assert steps[1] < 1.2 * steps[0]
 
 
@@ -103,8 +107,8 @@ def test_launches_host_reads_and_memory(emulated, monkeypatch, n, d):
     monkeypatch.setattr(body, "WANTED_WARPS", 1)
     device, built = emulated.device, []
     space, everyone = space_on(device, noise(n, d)), device.put(np.ones(n, bool))
-    launches, reads, peak = measure(device, lambda: built.append(body.Index(space)))
-    assert (launches.total(), reads) == (7 + (d > 16), 0)
+    launches, reads, peak = measure(device, lambda: built.append(body.TreeIndex(space)))
+    assert (launches.total(), reads) == (7 + 3 * (d > 16), 0)
     if d == 2:  # The axes of wide rows are found in blocks that obey working_memory.
         assert peak < n * (4 * d + 32)
     for search, expected_launches, expected_reads, result in [
@@ -121,7 +125,8 @@ def test_launches_host_reads_and_memory(emulated, monkeypatch, n, d):
 def test_a_launch_stops_near_its_budget(emulated, work_of, monkeypatch):
     """The final exact distances are most of this work."""
     monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**26})
-    index = body.Index(space_on(emulated.device, noise(300, 100)))
+    monkeypatch.setattr(body, "FEWEST_COLLECTED", 201)
+    index = body.TreeIndex(space_on(emulated.device, noise(300, 100)))
     queries = space_on(emulated.device, noise(LEAF, 100))
     steps = work_of(index.nearest, queries, 200).steps
     budget = 2**26 / (THREADS * BLOCKS_PER_MULTIPROCESSOR)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn import config_context
 
-from gpu_unsup.kernels.cuda import index as body
-from gpu_unsup.kernels.cuda import launching
+from gpu_unsup.kernels.cuda import launching, sieve
+from gpu_unsup.kernels.cuda import tree_index as body
 from gpu_unsup.kernels.cuda.kd_order import kd_order
 from tests.kernels.cuda.test_costs import noise
 from tests.kernels.cuda.test_index_costs import space_on
@@ -29,7 +30,30 @@ def test_searches_in_parts_rounds_and_many_launches(gpu_backend, monkeypatch, re
     monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**22, "double": 2**20})
     monkeypatch.setattr(body, "FEWEST_ROWS_PER_PART", 32)
     monkeypatch.setattr(body, "LEVELS_PER_ROUND", 1)
+    monkeypatch.setattr(sieve, "COLUMNS", ())
     run_checks(gpu_backend.device, recipe)
+
+
+def check_lines(device, recipe):
+    with device.active():
+        for search in recipe.searches(device):
+            check_nearest(search, ks=[body.FEWEST_COLLECTED])
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe("lattice", 300, 1, "float32"),
+        Recipe("outliers", 300, 3, "float32", "manhattan"),
+        Recipe("duplicates", 200, 19),
+    ],
+    ids=str,
+)
+def test_lines_of_candidates_in_batches_and_given_up(gpu_backend, monkeypatch, recipe):
+    monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**22, "double": 2**20})
+    monkeypatch.setattr(sieve, "COLUMNS", ())
+    with config_context(working_memory=0.2):
+        check_lines(gpu_backend.device, recipe)
 
 
 def test_bits_depend_on_neither_thread_order_nor_card(emulated, monkeypatch):
@@ -43,7 +67,7 @@ def test_bits_depend_on_neither_thread_order_nor_card(emulated, monkeypatch):
         ("concurrent", 21),
     ):
         monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**steps})
-        index = body.Index(space_on(device, noise(600, 3)))
+        index = body.TreeIndex(space_on(device, noise(600, 3)))
         totals = index.weigh_within(index.space, 1.0, weights, 20.0)
         found = totals, *index.list_within(index.space, 0.1), index.connect(totals > 15, 0.1)
         outcomes.add(b"".join(device.read(array).tobytes() for array in found))
@@ -54,7 +78,7 @@ def check_racing_unions(device):
     """A chain has no spare link, so a lost union cuts it."""
     chain = np.random.default_rng(0).permutation(600).astype(np.float32)[:, None]
     with device.active():
-        found = body.Index(space_on(device, chain)).connect(device.put(np.ones(600, bool)), 1.0)
+        found = body.TreeIndex(space_on(device, chain)).connect(device.put(np.ones(600, bool)), 1.0)
         assert_array_equal(device.read(found), 0)
 
 
@@ -83,9 +107,9 @@ def test_the_order_is_a_kd_order(gpu_backend, dtype, width):
 
 def check_close_calls(device, X):
     with device.active():
-        index = body.Index(space_on(device, X))
+        index = body.TreeIndex(space_on(device, X))
         search = Search(device, index, index.space, cdist(X, X, "sqeuclidean"))
-        check_nearest(search, ks=[2, 9])
+        check_nearest(search, ks=[2, 9, body.FEWEST_COLLECTED])
         for limit in search.limit(0.01), search.limit(0.04):
             counts = index.weigh_within(index.space, limit, None, math.inf)
             assert_array_equal(device.read(counts), (search.reduced <= limit).sum(axis=1))

@@ -5,7 +5,7 @@ import pytest
 from sklearn import config_context
 
 from gpu_unsup._algorithms.hierarchy.boruvka import boruvka
-from gpu_unsup.kernels.cuda import cells, launching, links
+from gpu_unsup.kernels.cuda import cells, launching, links, sieve_nearest
 from gpu_unsup.kernels.cuda.catalog import THREADS
 from gpu_unsup.kernels.cuda.index import Index
 from gpu_unsup.kernels.cuda.traversal import BLOCKS_PER_MULTIPROCESSOR, Work, traverse
@@ -39,6 +39,36 @@ def test_work_in_many_launches_and_batches(gpu_backend, monkeypatch):
     with gpu_backend.device.active(), config_context(working_memory=0.004):
         check_links(gpu_backend.device, Recipe("lattice", 130, 3, "float32"))
         check_cells(gpu_backend.device, Recipe("duplicates", 130, 19, "float32"), 5)
+
+
+@pytest.fixture
+def _always_sifts(monkeypatch):
+    monkeypatch.setattr(links, "FEWEST_SIFTED_PAIRS", 0)
+    monkeypatch.setattr(Index, "repays_sieve", lambda *_: True)
+
+
+@pytest.mark.usefixtures("_always_sifts")
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe("blobs", 150, 40, "float32", "cosine"),
+        Recipe("lattice", 130, 12),
+        Recipe("duplicates", 130, 20, "float32"),
+    ],
+    ids=str,
+)
+def test_the_sieve_leaves_the_tree_no_link_to_find(gpu_backend, work, recipe):
+    with gpu_backend.device.active(), config_context(working_memory=0.2):
+        check_links(gpu_backend.device, recipe)
+    assert not any(done.tiles for done in work)
+
+
+@pytest.mark.usefixtures("_always_sifts")
+def test_the_tree_finds_the_links_that_the_sieve_gives_up(gpu_backend, work, monkeypatch):
+    monkeypatch.setattr(sieve_nearest, "SPARE_CANDIDATES", 60)
+    with gpu_backend.device.active():
+        check_links(gpu_backend.device, Recipe("far_groups", 200, 20))
+    assert any(done.tiles for done in work)
 
 
 def tied_rows():
@@ -109,6 +139,7 @@ def test_cells_fill_their_tiles_within_the_budget(emulated, work):
     probes = np.argsort(X[:, :n_cells], axis=1)[:, :p].astype(np.int32)
     pairs = np.bincount(probes[:, 0])[probes].sum()
     index, probes = Index(space_on(device, X)), device.put(probes)
+    assert index.tree.n == n  # It is built on first use.
     with config_context(working_memory=X.nbytes / 3 / 2**20):
         launches, reads, peak = measure(
             device, lambda: cells.nearest_in_cells(index, probes, n_cells, k, False)

@@ -3,7 +3,9 @@
 from functools import partial
 
 from tests.kernels.cuda import test_index_execution as execution
+from tests.kernels.cuda.test_costs import noise
 from tests.kernels.cuda.test_links_and_cells import check_remembered_targets
+from tests.kernels.cuda.test_sieve import check_sifting, tight_groups
 from tests.kernels.index_checks import INDEX_CHECKS, Recipe
 from tests.kernels.test_cells import check_cells
 from tests.kernels.test_links import check_links
@@ -17,12 +19,42 @@ def close_calls(name):
     return partial(execution.check_close_calls, X=execution.CLOSE_CALLS[name])
 
 
+def sifting(name, X):
+    return partial(check_sifting, name=name, X=X)
+
+
 BARRIERS = {
+    "The waiting pairs are written.": sifting("nearest", noise(100, 9)),
+    "The candidates are measured.": sifting("nearest", noise(100, 9)),
     "The chunk's rows are in place.": execution.check_kd_order,
     "The keys are ready for this step of the network.": execution.check_kd_order,
 }
-MASKED_BARRIERS = []
+MASKED_BARRIERS = [
+    "Their places in the ring are free.",
+    "These candidates have been read.",
+    "The lines have this leaf's rows.",
+]
 FAULTS = {
+    "a cutoff from the lower bounds": (
+        "{pair.value, tile.cutoff(pair.query, pair.place, pair.value)}",
+        "{pair.value, fmax(pair.value, 0.0f)}",
+        sifting("nearest", tight_groups(100)),
+    ),
+    "a doubtful pair taken as sure": (
+        "bounds.upper <= sure",
+        "bounds.lower <= sure",
+        sifting("list_within", tight_groups(60)),
+    ),
+    "a line without its margin": (
+        "upper = search.margin.above(root);",
+        "upper = root * (1 - 0x1p-20f);",
+        close_calls("equal_sums"),
+    ),
+    "a mutual pair counted twice": (
+        "(is_mutual && place > query) || ",
+        "",
+        sifting("list_within", noise(60, 9)),
+    ),
     "a union that is not atomic": (
         "if (atomicCAS(parents + higher, higher, lower) == higher) return lower;",
         "if (peek(parents + higher) == higher) return poke(parents + higher, lower), lower;",
