@@ -80,7 +80,7 @@ CLUSTERERS = {
     ),
     "minibatch": Method(
         "MiniBatchKMeans",
-        "k-means on small batches: quicker and rougher",
+        "k-means on small batches, quicker and rougher",
         {"k": "n_clusters", **_AUTO_K, **_RESTARTS, "batch_size": "batch_size"},
         needs=("k",),
         peers=("sklearn.cluster.MiniBatchKMeans",),

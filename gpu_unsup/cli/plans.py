@@ -52,8 +52,11 @@ def add_method_options(parser: ArgumentParser, methods: Mapping[str, Method]) ->
 
 def make_plan(arguments: Namespace, methods: Mapping[str, Method]) -> Plan:
     """Raises `UsageError` for any option that would have no effect."""
-    given = {name: vars(arguments).get(name) for name in OPTIONS}
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {
+        name: value
+        for name, value in vars(arguments).items()
+        if name in OPTIONS and value is not None
+    }
     on_globe = _is_on_globe(arguments)
     if on_globe:
         given["metric"] = "haversine"

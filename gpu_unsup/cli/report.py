@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import sys
 from typing import Any
 
 
@@ -14,7 +16,7 @@ class Report:
         """`facts` are what `lines` say, for programs."""
         self._facts |= facts
         if lines and not self.as_json:
-            print(*lines, sep="\n", flush=True)
+            _print("\n".join(lines))
 
     def note(self, *lines: str) -> None:
         """What was assumed, passed over or noticed, which JSON carries as text."""
@@ -23,7 +25,14 @@ class Report:
 
     def finish(self) -> None:
         if self.as_json:
-            print(json.dumps(_plain(self._facts), indent=2))
+            _print(json.dumps(_plain(self._facts), indent=2))
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # The reader, such as `head`, has left. The files are still wanted.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _plain(value: Any) -> Any:

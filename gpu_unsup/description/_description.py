@@ -1,5 +1,6 @@
 """What `describe_clusters` returns."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -56,10 +57,9 @@ class Description:
 
     def marks(self, label: Any, limit: int = 3) -> list[Mark]:
         """The columns that set a cluster apart, the most telling first."""
-        places = np.flatnonzero(self.labels == label)
-        if not places.size:
+        at = bisect_left(self.labels, label)
+        if at == len(self.labels) or self.labels[at] != label:
             raise ValueError(f"No cluster has the label {label!r}.")
-        at = places[0]
         strengths = {
             name: abs(contrasts[at]) if name in self.medians else contrasts[at]
             for name, contrasts in self.contrasts.items()

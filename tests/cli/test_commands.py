@@ -1,6 +1,7 @@
 """Each command through the installed entry point, and what they share."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -55,6 +56,17 @@ def test_demo_reaches_scikit_learns_inertia_and_ends_in_a_picture(installed):
     picture = np.asarray(Image.open("gpu-unsup-demo.png"))
     last_panel = picture[-420:-10, -630:-10].reshape(-1, 3)
     assert len(np.unique(last_panel, axis=0)) == 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows reports it as EINVAL")
+def test_a_closed_pipe_does_not_lose_the_output(cli, monkeypatch):
+    np.save("in.npy", np.arange(20.0).reshape(10, 2))
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as stdout:
+        monkeypatch.setattr(sys, "stdout", stdout)
+        assert cli("cluster", "in.npy", "--k", "2", "-o", "out.npy").status == 0
+    assert np.load("out.npy").shape == (10,)
 
 
 def test_doctor(installed):

@@ -40,7 +40,7 @@ def test_skipped_rows_stay_unlabelled(run):
 def test_both_policies_agree_with_pandas(run, ending, seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(60, 3)), columns=[*"xyz"]).mask(rng.random((60, 3)) < 0.1)
-    frame.to_csv("in.csv", index=False), frame.to_parquet("in.parquet"), np.save("in.npy", frame)
+    frame.to_csv("in.csv"), frame.to_parquet("in.parquet"), np.save("in.npy", frame)
     for policy, clean in ("skip", frame.dropna()), ("median", frame.fillna(frame.median())):
         facts = run(f"cluster in.{ending} --k 3 --missing {policy} --json").facts
         assert facts["inertia"] == pytest.approx(KMeans(3, random_state=0).fit(clean).inertia_)

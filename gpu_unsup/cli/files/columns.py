@@ -40,7 +40,7 @@ def choose_features(
                 return "an index"
             if reason := _reason_to_pass_over(column, numbers):
                 return reason
-        _check_numbers(name, column, numbers)
+        _check_numbers(name, column, numbers, can_exclude=not wanted)
         return numbers
 
     used, unused = {}, []
@@ -119,7 +119,9 @@ def _reason_to_pass_over(column: pa.ChunkedArray, numbers: np.ndarray) -> str | 
     return "empty" if cells.is_missing(text).to_numpy().all() else "text"
 
 
-def _check_numbers(name: str, column: pa.ChunkedArray, numbers: np.ndarray) -> None:
+def _check_numbers(
+    name: str, column: pa.ChunkedArray, numbers: np.ndarray, *, can_exclude: bool
+) -> None:
     """Refuse any cell that is neither a finite number nor a missing value."""
     faulty = np.flatnonzero(~np.isfinite(numbers))
     if not faulty.size:
@@ -136,7 +138,8 @@ def _check_numbers(name: str, column: pa.ChunkedArray, numbers: np.ndarray) -> N
     if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell.strip()):
         remedy = "Pass --decimal-comma if that comma is a decimal point, or else remove it"
     more = f" (the first of {faulty.size:,} faulty cells)" if faulty.size > 1 else ""
+    if can_exclude:
+        remedy += f", or leave the column out with --exclude {shlex.quote(name)}"
     raise ValueError(
-        f"Column {name!r} holds {excerpt(cell)} in data row {faulty[0] + 1}{more}. "
-        f"{remedy}, or leave the column out with --exclude {shlex.quote(name)}."
+        f"Column {name!r} holds {excerpt(cell)} in data row {faulty[0] + 1}{more}. {remedy}."
     )

@@ -68,6 +68,7 @@ def write_rows(path: Path, rows: Rows, new: NewColumns, results: np.ndarray) -> 
     table = rows.table
     for name, column in zip(new.names(len(columns)), columns, strict=True):
         table = pa.table({name: column}) if table is None else table.append_column(name, column)
+    assert table is not None
     if _is_parquet(path):
         write_parquet(path, table, rows)
         return []

@@ -115,7 +115,7 @@ def _is_ours(outcome: _Outcome) -> bool:
 
 
 def _report_table(outcomes: list[_Outcome], score: str, report: Report) -> None:
-    ours = timing.fastest(filter(_is_ours, outcomes))
+    ours = timing.fastest(one for one in outcomes if _is_ours(one))
     rows = [
         {
             "Contestant": one.contestant,

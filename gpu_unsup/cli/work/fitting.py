@@ -69,9 +69,9 @@ def prepare(
 
 
 def fit(arguments: Namespace, plan: Plan, X: np.ndarray, report: Report) -> Result:
+    model = getattr(gpu_unsup, plan.method.estimator)(**plan.parameters(), device=arguments.device)
     start, shows_progress, choice = perf_counter(), sys.stderr.isatty(), None
     steps, space = prepare(arguments, X, arguments.device, report)
-    model = getattr(gpu_unsup, plan.method.estimator)(**plan.parameters(), device=arguments.device)
     if plan.settings.get("eps") == AUTO:
         model.set_params(eps=_choose_eps(model, space, report))
 

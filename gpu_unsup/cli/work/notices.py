@@ -24,8 +24,8 @@ def notice_columns(arguments: Namespace, data: Input) -> list[str]:
         ids = [name for name, column in zip(names, X.T, strict=True) if _is_like_id(name, column)]
         if ids:
             notes.append(
-                f"Note: {listing(ids)} may be ids, not measurements. "
-                f"To leave them out, pass --exclude {shlex.join(ids[:12])}."
+                f"Note: the numbers in {listing(ids)} look like ids. "
+                f"If they measure nothing, pass --exclude {shlex.join(ids[:12])}."
             )
     if not arguments.scale:
         notes += _drowning(names, X[sample_of(len(X), max(100, _SAMPLE_VALUES // X.shape[1]))])

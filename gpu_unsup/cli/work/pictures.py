@@ -45,7 +45,7 @@ def _scatter(ax: Axes, points: np.ndarray, names: list[str], labels: Any) -> Non
 def _draw_places(ax: Axes, data: Input, labels: np.ndarray) -> None:
     _scatter(ax, np.degrees(data.X[:, ::-1]), data.rows.names[::-1], labels)
     # Away from the equator, a degree of longitude is the shorter.
-    ax.set_aspect(1 / max(np.cos(np.median(data.X[:, 0])), 0.1), adjustable="datalim")
+    ax.set_aspect(1 / max(np.cos(np.median(data.X[:, 0])), 0.1))
 
 
 def _principal_view(X: np.ndarray, device: str | None) -> tuple[np.ndarray, list[str]]:

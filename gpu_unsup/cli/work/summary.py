@@ -37,6 +37,8 @@ def report_clusters(data: Input, result: Result, device: str | None, report: Rep
     report.say(f"Cluster sizes: {listing([str(size) for size in sizes])}.")
 
     description = _describe(data, labels, report)
+    which = f"the {_MOST_LINES} largest" if len(sizes) > _MOST_LINES else "each"
+    report.say(f"What marks out {which} (medians, against the whole table's):")
     largest = set(np.argsort(-sizes, kind="stable")[:_MOST_LINES].tolist())
     entries = {label: {"label": label, "size": size} for label, size in enumerate(sizes.tolist())}
     for at, label in enumerate(description.labels.tolist()):
