@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import dask
+import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
 from dask.base import get_scheduler
 from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from sklearn import config_context, get_config
 
@@ -97,22 +99,16 @@ def _located(weights: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     return running_shares(weights).searchsorted(np.minimum(fractions, 1 - 2.0**-53), side="right")
 
 
-class _Output:
-    def __init__(self, job: _Job, starts: list[int], tail: tuple[int, ...], dtype: Any) -> None:
-        self.job, self.starts, self.tail, self.dtype = job, starts, tail, np.dtype(dtype)
-
-    def __call__(self, block: Any, block_id: Any = None) -> Any:
-        if block.shape[0] == 0:
-            return np.empty_like(block, self.dtype, shape=(0, *self.tail))
-        start = self.starts[block_id[0]]
-        try:
-            with self.job.site.placed(block, None, 0 if math.isnan(start) else start) as placed:
-                table, rows = placed
-                return table.recipient.deliver(self.job.visit.run(rows), rows.device, self.dtype)
-        except ValueError as error:
-            if math.isnan(start):
-                raise ValueError(f"In partition {block_id[0]}: {error}") from error
-            raise
+def _result(job: _Job, block: Any, number: int, start: int, tail: tuple, dtype: np.dtype) -> Any:
+    if block.shape[0] == 0:
+        return np.empty_like(block, dtype, shape=(0, *tail))
+    try:
+        with job.site.placed(block, None, 0 if math.isnan(start) else start) as (table, rows):
+            return table.recipient.deliver(job.visit.run(rows), rows.device, dtype)
+    except ValueError as error:
+        if math.isnan(start):
+            raise ValueError(f"In partition {number}: {error}") from error
+        raise
 
 
 class DaskParts:
@@ -125,6 +121,7 @@ class DaskParts:
         self._source, self._weights, self._is_repeated = source, weights, repeated
         self.name = option if kind != "auto" else "cuda" if source.is_on_gpus else "cpu"
         self._graph: dict[Any, Any] = {}
+        self._held: list[Any] = []
 
     def fold(self, visit: Visit, merge: Merge) -> Any:
         self._prepare()
@@ -147,13 +144,17 @@ class DaskParts:
     def per_row(self, visit: Visit, width: int | None, dtype: np.dtype, to: Recipient) -> Any:
         # From the caller's array, so that a fitted model holds no memory of the workers.
         array, tail = self._source.array, () if width is None else (width,)
-        starts = [start for start, _ in self._source.spans()]
-        job = _Job(self._site, deepcopy(visit))  # Later edits to the model must not show.
-        return array.map_blocks(
-            _Output(job, starts, tail, dtype),
-            name=f"rows-{uuid4().hex}",
-            chunks=(array.chunks[0], *((size,) for size in tail)),
-            drop_axis=[] if tail else [1],
+        name, dtype = f"rows-{uuid4().hex}", np.dtype(dtype)
+        # A copy, so that later edits to the model do not show.
+        job = DataNode(f"parameters-{name}", _Job(self._site, deepcopy(visit)))
+        layer: dict[Any, Any] = {job.key: job}
+        for number, (start, _) in enumerate(self._source.spans()):
+            key, block = (name, number, 0)[: 2 + len(tail)], TaskRef((array.name, number, 0))
+            layer[key] = Task(key, _result, job.ref(), block, number, start, tail, dtype)
+        return da.Array(
+            HighLevelGraph.from_collections(name, layer, [array]),
+            name,
+            (array.chunks[0], *((size,) for size in tail)),
             meta=meta_from_array(array, ndim=1 + len(tail), dtype=dtype),
         )
 
@@ -192,7 +193,7 @@ class DaskParts:
         if self._graph:
             return
         source, spans = self._source, self._source.spans()
-        (array,) = dask.optimize(source.held() if self._is_repeated else source.array)
+        array = source.held() if self._is_repeated else source.array
         filled = [index for index, (start, stop) in enumerate(spans) if start < stop]
         blocks = self._refs(array)
         weights = shelves = [None] * len(spans)
@@ -209,7 +210,8 @@ class DaskParts:
         self._get: Callable[..., Any] = get_scheduler(collections=[array])
 
     def _refs(self, collection: Any) -> list[Any]:
-        self._graph.update(collection.__dask_graph__())
+        self._held.append(collection)  # Workers drop persisted blocks once nothing refers to them.
+        self._graph.update(dask.optimize(collection)[0].__dask_graph__())
         return [TaskRef(key) for key in flatten(collection.__dask_keys__())]
 
     def _run(self, tasks: list[Any], wanted: list[Any]) -> Any:

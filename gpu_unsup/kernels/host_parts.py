@@ -22,7 +22,7 @@ Spans = list[tuple[int, int]]
 
 _BYTES_PER_COPY = 2**22
 _N_LANES = 3  # One is being filled, one copied and one worked on.
-_PARTS_OF_SCRATCH = 3  # What a pass may allocate on the GPU beside a part, in parts.
+_PARTS_OF_SCRATCH = 4  # What a pass may allocate on the GPU beside a part, in parts.
 
 
 def _fill(source: Source, start: int, out: np.ndarray) -> None:

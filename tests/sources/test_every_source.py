@@ -38,6 +38,7 @@ def assert_same(found, expected, rtol=1e-9):
 def test_kmeans(holder, dtype, weights):
     rows, rtol = X.astype(dtype), 1e-9 if dtype is np.float64 else 1e-5
     model, names = KMeans(4, init=X[-4:], tol=0), "cluster_centers_ labels_ inertia_ n_iter_"
+    model.max_iter = 3 if holder.name in ("emulated", "zarr") else 300  # Their passes are slow.
     source, found, expected = both(holder, model, rows, names, rtol, sample_weight=weights)
     assert_same(found.predict(source), expected.labels_)
     assert_same(found.transform(source), expected.transform(rows), rtol)
