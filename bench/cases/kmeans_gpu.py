@@ -81,4 +81,6 @@ def lloyd(name: str, n_rows: int, n_columns: int, k: int, n_iter: int, seconds: 
 CASES = [
     lloyd("gpu_lloyd_1m", 1_000_000, 64, k=64, n_iter=30, seconds=0.008),
     lloyd("gpu_lloyd_10m", 10_000_000, 128, k=1_024, n_iter=1, seconds=0.012),
+    # A fit also checks and packs the rows, and labels them once more; here that is spread out.
+    lloyd("gpu_lloyd_10m_long", 10_000_000, 128, k=1_024, n_iter=20, seconds=20 * 0.012),
 ]

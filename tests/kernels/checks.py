@@ -9,6 +9,7 @@ from gpu_unsup.kernels.means import cluster_means
 from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.rows import largest_magnitude
 from gpu_unsup.kernels.seeding import seed_search
+from gpu_unsup.kernels.shift import read_shift
 from gpu_unsup.kernels.take import rows_as_centers, take_rows
 from tests.kernels import references
 
@@ -71,6 +72,15 @@ def check_means(device, case):
         before = labels
 
 
+def check_shift(device, case):
+    before, after = case.centers, case.centers[::-1] / 2
+    for beside in [], [before[0], after[:, 0]]:
+        arrays = [device.put(array) for array in (before, after, *beside)]
+        shift, joined = read_shift(*arrays[:2], device, *arrays[2:])
+        assert_allclose(shift, np.linalg.norm(after - before) ** 2, rtol=1e-13)
+        assert joined.tolist() == [value for vector in beside for value in vector]
+
+
 def check_assigned_distances(device, case):
     expected = references.sq_distances(case.X, case.centers)
     rows, centers = case.rows_on(device), device.put(case.centers)
@@ -130,6 +140,7 @@ CHECKS = {
     "nearest": check_nearest,
     "nearest_as_centers_move": check_nearest_as_centers_move,
     "means": check_means,
+    "shift": check_shift,
     "assigned_distances": check_assigned_distances,
     "all_distances": check_all_distances,
     "seed_search": check_seed_search,

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._algorithms.kmeans.assignment import assign_and_average, refilled, sizes_and_inertia
-from gpu_unsup._algorithms.kmeans.objective import Means, label_rows, total_shift
+from gpu_unsup._algorithms.kmeans.objective import Means, label_rows
 from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
 from gpu_unsup.kernels.parts import Data, Memo, added, fold
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.shift import read_shift
 
 
 class LloydResult(NamedTuple):
@@ -29,7 +30,7 @@ def lloyd(
 
     Centres are float64 throughout, and rounded to the named dtype before the final labels.
     """
-    device, xp, memo = data.device, data.device.xp, Memo()
+    device, memo = data.device, Memo()
     n_iter, converged = 0, False
     with progress("k-means", max_iter, shown=verbose) as advance:
         while n_iter < max_iter and not converged:
@@ -37,21 +38,21 @@ def lloyd(
             means, weights, moved = fold(
                 data, assign_and_average, Means.merged, centers, n_iter, memo=memo
             )
-            summary = xp.concat([total_shift(data, centers, means), moved, weights])
-            summary = device.read(summary)  # The loop's one host read, unless a cluster is empty.
-            shift, n_moved = summary[:2]
-            if not summary[2:].all():
-                means = refilled(data, memo, centers, n_iter, np.flatnonzero(summary[2:] == 0))
-                (shift,) = device.read(total_shift(data, centers, means))
+            # The loop's one host read, unless a cluster is empty.
+            shift, counts = read_shift(centers, means, device, moved, weights)
+            n_moved, weights = counts[0], counts[1:]
+            if not weights.all():
+                means = refilled(data, memo, centers, n_iter, np.flatnonzero(weights == 0))
+                shift, _ = read_shift(centers, means, device)
             centers, converged = means, n_moved == 0 or shift <= tol
             advance(moved=int(n_moved))
 
-    relabels = bool(shift > 0) or dtype_name != "float64"  # Or the labels are these centres'.
+    relabels = shift > 0 or dtype_name != "float64"  # Or the labels are these centres'.
     centers = rounded_to(dtype_name, centers, device)
     sizes, inertia = fold(
         data, sizes_and_inertia, added, centers, n_iter + relabels, relabels, memo=memo
     )
-    n_filled = int(np.count_nonzero(sizes if relabels else summary[2:]))
+    n_filled = int(np.count_nonzero(sizes if relabels else weights))
     return LloydResult(centers, memo.state and memo.state.labels, inertia, n_iter, n_filled)
 
 

@@ -6,13 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.kmeans.objective import (
-    Means,
-    inertia_of,
-    label_rows,
-    means_by,
-    total_shift,
-)
+from gpu_unsup._algorithms.kmeans.objective import Means, inertia_of, label_rows, means_by
 from gpu_unsup._algorithms.kmeans.starts import RowSampler
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Array
@@ -20,6 +14,7 @@ from gpu_unsup._core.progress import progress
 from gpu_unsup._core.sources import part_bytes
 from gpu_unsup.kernels.parts import Data, Parts, fold, gathered
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.shift import read_shift
 from gpu_unsup.kernels.take import rows_as_centers
 
 _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS = 10
@@ -156,7 +151,7 @@ def minibatch_kmeans(
             advance(cost=mean_cost)
             if step == 1:
                 continue
-            if tol > 0 and device.read(total_shift(rows, before, state.centers))[0] <= tol:
+            if tol > 0 and read_shift(before, state.centers, device)[0] <= tol:
                 break
             n_stalled = 0 if mean_cost < lowest_cost else n_stalled + 1
             lowest_cost = min(lowest_cost, mean_cost)

@@ -88,11 +88,3 @@ def absolute_tolerance(data: Data, tol: float) -> float:
         return 0.0
     n, d = data.shape
     return tol * fold(data.unweighted(), _scatter, _Scatter.merged).squares / (n * d)
-
-
-def total_shift(data: Data, centers: Array, moved: Array) -> Array:
-    """The centres' total squared movement, as an array of shape (1,) on the device."""
-    xp = data.device.xp
-    step = xp.reshape(moved - centers, (-1,))
-    step *= step
-    return xp.sum(step, keepdims=True)

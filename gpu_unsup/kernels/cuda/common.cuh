@@ -17,9 +17,9 @@ __device__ inline long long grid_warp(long long first_block) {
   return first_block * WARPS + grid_warp();
 }
 
-// Values that move in 128-bit loads and stores.
+// Values that move in 128-bit loads and stores, or in one of 64 bits if that holds them.
 template <typename T, int N>
-struct alignas(16) Vector {
+struct alignas(N * sizeof(T) == 8 ? 8 : 16) Vector {
   T at[N];
 };
 

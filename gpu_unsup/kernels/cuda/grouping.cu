@@ -62,6 +62,7 @@ __global__ void lay_out_clusters(long long* tallies, long long n_chunks, int k,
   long long* column = tallies + label;
 
   long long own = 0;
+#pragma unroll 8
   for (long long chunk = start; chunk < stop; ++chunk) own += column[chunk * (k + 1)];
   run_sizes[threadIdx.x] = own;
   __syncthreads();  // Every run is counted.
@@ -86,10 +87,16 @@ __global__ void lay_out_clusters(long long* tallies, long long n_chunks, int k,
   for (long long segment = threadIdx.x; segment < n_segments; segment += THREADS)
     segment_labels[claimed.first_segment + segment] = label;
   place += claimed.first_member;
-  for (long long chunk = start; chunk < stop; ++chunk) {
-    const long long count = column[chunk * (k + 1)];
-    column[chunk * (k + 1)] = place;
-    place += count;
+  constexpr int AT_ONCE = 8;  // A load would otherwise wait for the store before it.
+  for (long long first = start; first < stop; first += AT_ONCE) {
+    long long counts[AT_ONCE];
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; ++i) counts[i] = column[min(first + i, stop - 1) * (k + 1)];
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; ++i) {
+      if (first + i < stop) column[(first + i) * (k + 1)] = place;
+      place += counts[i];
+    }
   }
 }
 

@@ -1,6 +1,6 @@
 """The bodies of `ClusterMeans`.
 
-Unweighted float32 rows have exact sums, which follow the rows that move. Others are sorted by
+Unweighted dense rows have exact sums, which follow the rows that move. Others are sorted by
 label, and summed in that order.
 """
 
@@ -16,6 +16,9 @@ from gpu_unsup.kernels.rows import Rows
 # which keeps the tallies to one per row.
 _CHUNK_ROWS = 256
 _ROW_BITS = constant("totals.cu", "ROW_BITS")
+_HEADER, _LOW_BITS = constant("totals.cu", "HEADER"), constant("totals.cu", "LOW_BITS")
+# Exact sums no larger than this take less time to clear than a sort takes to launch.
+_FEW_BYTES = 2**24
 
 
 def _window_bits(n: int) -> int:
@@ -23,35 +26,37 @@ def _window_bits(n: int) -> int:
     return 4 if n < 2**24 else 3
 
 
-def _count_windows(n: int) -> int:
-    return (256 >> _window_bits(n)) + 1
+def _count_totals(rows: Rows, k: int) -> int:
+    n, d = rows.shape
+    levels = 256 if rows.dtype == rows.device.xp.float32 else 2048 + _LOW_BITS
+    return _HEADER + k + ((levels >> _window_bits(n)) + 1) * k * d
 
 
 class ExactMeans:
     """Sums in integers, laid out as totals.cu describes."""
 
     def __init__(self, rows: Rows, n_clusters: int) -> None:
-        (n, d), device = rows.shape, rows.device
+        n, device = rows.shape[0], rows.device
         self._rows, self._k = rows, n_clusters
         self._launch = Launcher(device, rows.dtype)
-        bits, self._n_windows = _window_bits(n), _count_windows(n)
         # The largest values end a window, so that most others share it with them.
-        self._windows = bits, -(math.frexp(rows.magnitude)[1] + 127) % 2**bits
+        bits = _window_bits(n)
+        self._windows = bits, (1 - math.frexp(rows.magnitude)[1]) % 2**bits
         # Long blocks save atomics, while there are enough of them to fill the card.
         filling = ceil_div(n, 8 * self._launch.device.multiprocessors)
         self._block_rows = min(max(WARP, filling), 2**_ROW_BITS)
         self._previous = device.full(n, -1, device.xp.int32)
-        self._totals = device.full(1 + n_clusters * (1 + self._n_windows * d), 0, device.xp.int64)
+        self._totals = device.full(_count_totals(rows, n_clusters), 0, device.xp.int64)
 
     @staticmethod
     def can_sum(rows: Rows, n_clusters: int) -> bool:
         n, d = rows.shape
+        affordable = min(working_memory() // 4, max(_FEW_BYTES, 8 * n * d))
         return (
             rows.weights is None
-            and rows.dtype == rows.device.xp.float32
-            and n < 2**29
+            and n < 2**30
             and n_clusters < 2 ** (31 - _ROW_BITS)
-            and 8 * _count_windows(n) * n_clusters * d <= working_memory() // 4
+            and 8 * _count_totals(rows, n_clusters) <= affordable
         )
 
     def update(self, labels: Array) -> tuple[Array, Array, Array]:
@@ -60,7 +65,7 @@ class ExactMeans:
         inputs = rows.values, n, d, k, self._block_rows, *self._windows, labels
         self._launch("post_moves", ceil_div(n, self._block_rows), *inputs, self._previous, totals)
         results = empty((k, d), float64), empty(k, float64), empty(1, float64)
-        inputs = totals, d, k, self._n_windows, *self._windows
+        inputs = totals, d, k, *self._windows
         self._launch("divide_totals", threads_for(k * d), *inputs, *results)
         return results
 

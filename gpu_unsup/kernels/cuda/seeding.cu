@@ -47,6 +47,18 @@ struct Savings {
   }
 };
 
+template <typename Tile, typename T>
+__device__ inline void score(Tile tile, int n, const T* closest, const double* weights,
+                             int* improved, double* shares) {
+  Savings<Tile> savings{closest, weights, improved, {}};
+  sweep(tile, {n, nullptr}, tile.centers.count, savings);
+#pragma unroll
+  for (int slot = 0; slot < Tile::SLOTS; ++slot) {
+    const double total = block_sum(savings.totals[slot], QUAD);
+    if (threadIdx.x < QUAD && center_in(slot) < tile.centers.count) shares[center_in(slot)] = total;
+  }
+}
+
 // Writes each block's share of the gains of up to TRIALS_PER_PASS candidates, as columns from
 // `first_trial` of its line of `shares`. X, `closest`, `weights` and `improved` cover these n rows;
 // `candidates` index `all_rows`.
@@ -54,7 +66,7 @@ struct Savings {
 // Threads
 //   Blocks stride over tiles of 128 rows. The grid depends on n alone, since it orders the sums.
 // Memory
-//   As DirectTile.
+//   As DirectTile. Half a tile holds the default's candidates for any k up to 1,096.
 // Invariants
 //   - Every candidate's terms are added in the same order, so equal rows get equal gains.
 template <typename T>
@@ -62,18 +74,17 @@ __global__ void __launch_bounds__(THREADS)
     score_candidates(const T* X, int n, int d, const T* closest, const double* weights,
                      int* improved, const T* all_rows, const long long* candidates, int n_trials,
                      int first_trial, double* shares) {
-  using Tile = DirectTile<T, TRIALS_PER_PASS / QUAD>;
-  __shared__ typename Tile::Stage stage;
-  const int count = min(TRIALS_PER_PASS, n_trials - first_trial);
-  Tile tile{stage, X, all_rows, {count, candidates + first_trial}, d};
-  Savings<Tile> savings{closest, weights, improved, {}};
-  sweep(tile, {n, nullptr}, count, savings);
-#pragma unroll
-  for (int slot = 0; slot < Tile::SLOTS; ++slot) {
-    const double total = block_sum(savings.totals[slot], QUAD);
-    if (threadIdx.x < QUAD && center_in(slot) < count)
-      shares[(long long)blockIdx.x * n_trials + first_trial + center_in(slot)] = total;
-  }
+  using Whole = DirectTile<T, TRIALS_PER_PASS / QUAD>;
+  using Half = DirectTile<T, TRIALS_PER_PASS / QUAD / 2>;
+  __shared__ typename Whole::Stage stage;
+  const Selection<long long> trials{min(TRIALS_PER_PASS, n_trials - first_trial),
+                                    candidates + first_trial};
+  shares += (long long)blockIdx.x * n_trials + first_trial;
+  if (n_trials <= Half::CENTERS)
+    score(Half{(typename Half::Stage&)stage, X, all_rows, trials, d}, n, closest, weights, improved,
+          shares);
+  else
+    score(Whole{stage, X, all_rows, trials, d}, n, closest, weights, improved, shares);
 }
 
 // Adds up the blocks' shares of each candidate's gain, every candidate's in the same order.
@@ -83,6 +94,7 @@ __global__ void __launch_bounds__(THREADS)
 __global__ void add_shares(const double* __restrict__ shares, int n_lines, int n_trials,
                            double* gains) {
   double gain = 0;
+#pragma unroll 8
   for (long long line = threadIdx.x; line < n_lines; line += THREADS)
     gain += shares[line * n_trials + blockIdx.x];
   gain = block_sum(gain);
@@ -149,6 +161,7 @@ __global__ void sample_rows(const T* closest, const double* weights, long long n
   do {
     const long long run = (stop - start + THREADS - 1) / THREADS, own = start + threadIdx.x * run;
     double cost = 0;
+#pragma unroll 16
     for (long long chunk = own; chunk < min(own + run, stop); ++chunk) cost += chunk_costs[chunk];
     if (whole) target = fractions[blockIdx.x] * block_sum(cost);
     whole = false;

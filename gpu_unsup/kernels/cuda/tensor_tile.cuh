@@ -4,14 +4,15 @@
 
 // Memory
 //   Registers  The accumulators, and the directions of the warp's 32 rows, STAGE_SLABS slabs at a
-//              time. Rows of up to 128 columns are therefore read once, whatever k is.
+//              time. If ONE_STAGE, that is all of them, and they are read once whatever k is.
 //   Shared     Two stages of centres: one is copied in while the other is multiplied. A warp's
 //              read of it is 512 consecutive bytes.
-//   Global     128-bit loads of packed points, which are padded and aligned.
+//   Global     128-bit loads of packed points, which are aligned. Centres are padded to CENTERS.
 // Invariants
 //   - A dot product may visit columns in any order, so a lane feeds 8 consecutive halves of a row
 //     and the same 8 of a centre to two mma steps, and nothing needs shuffling.
 //   - Rows are packed in pairs, so it takes consecutive rows only, not a list of them.
+//   - Centres are visited in order from the first, with none left out.
 //   - One barrier per stage. It publishes this stage, and shows that the other has been read.
 template <int STAGE_SLABS, int CENTER_COUNT, bool ONE_STAGE>
 struct StagedTensorTile {
@@ -56,18 +57,21 @@ struct StagedTensorTile {
 #pragma unroll
       for (int slot = 0; slot < SLOTS; ++slot) values[r][slot] = polars[r].error;
 
-    int slab = 0;
-    do {
-      if (!ONE_STAGE && (first == 0 || slabs > STAGE_SLABS)) load_rows(slab);
+    // Back and forth, so that the columns read last are still in the cache for the next centres.
+    const int last_slab = ONE_STAGE ? 0 : (slabs - 1) / STAGE_SLABS * STAGE_SLABS;
+    const bool back = first / CENTERS % 2;
+    const int start = back ? last_slab : 0, step = back ? -STAGE_SLABS : STAGE_SLABS;
+    for (int slab = start;; slab += step) {
+      if (!ONE_STAGE && (first == 0 || slab != start)) load_rows(slab);
       finish_copies();
       __syncthreads();  // This stage is written, and the other has been read.
       current ^= 1;
-      const bool last = ONE_STAGE || slab + STAGE_SLABS >= slabs;
+      const bool last = ONE_STAGE || slab == last_slab - start;
       const int next = last ? first + CENTERS : first;
-      if (next < k) fetch_centers(next, last ? 0 : slab + STAGE_SLABS);
+      if (next < k) fetch_centers(next, last ? slab : slab + step);
       multiply(slabs - slab, values);
-      slab += STAGE_SLABS;
-    } while (!ONE_STAGE && slab < slabs);
+      if (last) break;
+    }
 
     const float shrink = 1 - length_slack(d);
 #pragma unroll

@@ -1,15 +1,29 @@
-// Exact sums of float rows by cluster, in integers. Neither the order of the terms nor the rows that
-// passed through leave a trace, so only the rows that moved are visited. Contract: ClusterMeans.
+// Exact sums of rows by cluster, in integers. Neither the order of the terms nor the rows that passed
+// through leave a trace, so only the rows that moved are visited. Contract: ClusterMeans.
 //
-// A float is an integer times a power of two. Its exponent, plus `phase`, names one of the windows
-// of 2^window_bits exponents, and it is added to that window's sum in the window's own unit.
-// `totals` holds the count of moved rows, k sizes, and then a k x d matrix for each window.
+// A value is an integer times a power of two. Its exponent, plus `phase`, names one of the windows
+// of 2^window_bits exponents, and it is added to that window's sum in the window's own unit. A
+// double is too long for that, so all but its LOW_BITS go to a higher window.
+// `totals` holds a header, k sizes, and then a k x d matrix for each window.
 #include "common.cuh"
 
 constexpr int ROW_BITS = 11;  // A block takes at most 2^ROW_BITS rows.
 constexpr int MOVES_IN_FLIGHT = 8;
 constexpr int BINS = 1023;  // Odd, so that the joins alone use them all.
-constexpr int FRACTION_BITS = 23;
+constexpr int LOW_BITS = 32;
+
+// The header: rows that moved, and the windows ever used, [LEVELS - *FROM_TOP, *FROM_BOTTOM).
+enum { MOVED, FROM_TOP, FROM_BOTTOM };
+constexpr int HEADER = 3;
+constexpr int LEVELS = 4096;
+
+template <typename T>
+constexpr int FRACTION_BITS = sizeof(T) == 4 ? 23 : 52;
+template <typename T>
+constexpr int BIAS = sizeof(T) == 4 ? 127 : 1023;
+
+__device__ inline int bits_of(float value) { return __float_as_int(value); }
+__device__ inline long long bits_of(double value) { return __double_as_longlong(value); }
 
 // A row that joins or leaves a cluster.
 struct Move {
@@ -79,24 +93,64 @@ __device__ inline int list_moves(const int* __restrict__ labels, int* __restrict
   return count;
 }
 
+// One column's terms, kept in registers for as long as they belong in one place.
+template <typename T>
+struct RunningSum {
+  int d, k, window_bits, phase;
+  long long* column;
+  long long low = 0, high = 0;
+  int place = 0, from_top = 0, from_bottom = 0;
+
+  __device__ void add(T value, Move move) {
+    const auto bits = bits_of(value);
+    using Bits = decltype(+bits);
+    const Bits size = bits & ~0ull >> (65 - 8 * sizeof(T));
+    if (!size) return;
+    const int exponent = max(int(size >> FRACTION_BITS<T>), 1), level = exponent + phase;
+    const Bits digits = size - (Bits(exponent - 1) << FRACTION_BITS<T>);
+    const int window = level >> window_bits, shift = level - (window << window_bits);
+    if (window * k + move.label() != place) {
+      post();
+      place = window * k + move.label();
+    }
+    from_top = max(from_top, LEVELS - window), from_bottom = max(from_bottom, window + 1);
+    const int sign = bits < 0 ? -move.sign() : move.sign();
+    if constexpr (sizeof(T) == 4) {
+      low += (long long)digits * (sign * (1 << shift));
+    } else {
+      low += sign * (long long)(unsigned(digits) << shift);
+      high += sign * (digits >> (LOW_BITS - shift));
+    }
+  }
+
+  __device__ void post() {
+    add_to(column + (long long)place * d, low);
+    add_to(column + (long long)(place + (LOW_BITS >> window_bits) * k) * d, high);
+    low = high = 0;
+  }
+};
+
+__device__ inline void raise_to(long long* bound, int value) {
+  for (int bit = 1; bit < WARP; bit *= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, bit));
+  if (lane_index() == 0 && value) atomicMax(bound, (long long)value);
+}
+
 // Adds each row whose label differs from `previous` to its new cluster, and takes it from its old.
 //
 // Threads
 //   A block takes `block_rows` rows. Teams of threads, one to a column, share out its moves.
 // Memory
-//   Shared     The moves. Their order only saves atomics: a thread keeps a sum in a register for as
-//              long as its terms belong in one place.
+//   Shared     The moves. Their order only saves atomics.
 // Invariants
 //   - The host chooses windows narrow enough that no sum of n terms overflows.
-template <typename T>  // float only
+template <typename T>
 __global__ void __launch_bounds__(THREADS)
     post_moves(const T* __restrict__ X, int n, int d, int k, int block_rows, int window_bits,
                int phase, const int* labels, int* previous, long long* totals) {
   __shared__ Move moves[2 << ROW_BITS];
-  const int first = blockIdx.x * block_rows;
-  const int count =
-      list_moves(labels + first, previous + first, min(block_rows, n - first), moves, totals);
-  long long *sizes = totals + 1, *sums = sizes + k;
+  const int first = blockIdx.x * block_rows, n_rows = min(block_rows, n - first);
+  const int count = list_moves(labels + first, previous + first, n_rows, moves, totals + MOVED);
+  long long* sizes = totals + HEADER;
 
   for (int i = threadIdx.x; i < count; i += THREADS) {  // A run's length is its stop less its start.
     const Move move = moves[i];
@@ -108,54 +162,65 @@ __global__ void __launch_bounds__(THREADS)
   const int width = d > 2 * WARP ? THREADS : d > WARP ? 2 * WARP : lanes_for(d);
   const int share = ceil_div(count, THREADS / width);
   const int start = threadIdx.x / width * share, stop = min(start + share, count);
+  RunningSum<T> sum{d, k, window_bits, phase};
   for (int column = threadIdx.x % width; column < d; column += width) {
-    const T* values = X + (long long)first * d + column;
-    long long sum = 0;
-    int place = 0;
+    const T* from = X + (long long)first * d + column;
+    sum.column = sizes + k + column;
     for (int i = start; i < stop; i += MOVES_IN_FLIGHT) {
       Move taken[MOVES_IN_FLIGHT];
-      int bits[MOVES_IN_FLIGHT];
+      T values[MOVES_IN_FLIGHT];
 #pragma unroll
       for (int j = 0; j < MOVES_IN_FLIGHT; ++j) {
         taken[j] = moves[min(i + j, stop - 1)];
-        bits[j] = i + j < stop ? __float_as_int(values[(long long)taken[j].row() * d]) : 0;
+        values[j] = i + j < stop ? from[(long long)taken[j].row() * d] : 0;
       }
 #pragma unroll
-      for (int j = 0; j < MOVES_IN_FLIGHT; ++j) {
-        const int size = bits[j] & 0x7fffffff, exponent = max(size >> FRACTION_BITS, 1);
-        const int digits = size - ((exponent - 1) << FRACTION_BITS), level = exponent + phase;
-        const int wanted = (level >> window_bits) * k + taken[j].label();
-        if (digits && wanted != place) {
-          add_to(sums + (long long)place * d + column, sum);
-          place = wanted, sum = 0;
-        }
-        const int scale = (bits[j] < 0 ? -1 : 1) * taken[j].sign();
-        sum += (long long)digits * (scale * (1 << (level & ((1 << window_bits) - 1))));
-      }
+      for (int j = 0; j < MOVES_IN_FLIGHT; ++j) sum.add(values[j], taken[j]);
     }
-    add_to(sums + (long long)place * d + column, sum);
+    sum.post();
   }
+  raise_to(totals + FROM_TOP, sum.from_top);
+  raise_to(totals + FROM_BOTTOM, sum.from_bottom);
 }
+
+// A sum, and what its roundings lost.
+struct LongSum {
+  double sum, lost;
+
+  // In two steps, since 2^exponent may be too small for a double although the term is not.
+  __device__ void add(double digits, int exponent) {
+    auto power = [](long long exponent) { return __longlong_as_double((exponent + 1023) << 52); };
+    const double term = __dmul_rn(digits * power(exponent / 2), power(exponent - exponent / 2));
+    const double next = sum + term, kept = next - sum;
+    lost += (sum - (next - kept)) + (term - kept);
+    sum = next;
+  }
+};
 
 // Joins the windows and divides. Also hands over the count of moved rows, and zeroes it.
 //
 // Threads
 //   One thread per cluster and column.
 // Invariants
-//   - Fewer than 2^29 equal floats lie in one window, and a double holds their sum exactly.
-__global__ void divide_totals(long long* totals, int d, int k, int n_windows, int window_bits,
-                              int phase, double* __restrict__ means, double* __restrict__ weights,
+//   - The quotient has twice a double's precision until it is rounded, so equal rows get their own.
+template <typename T>
+__global__ void divide_totals(long long* totals, int d, int k, int window_bits, int phase,
+                              double* __restrict__ means, double* __restrict__ weights,
                               double* __restrict__ n_moved) {
   const long long entry = grid_thread(), entries = (long long)k * d;
   if (entry >= entries) return;
-  const long long size = totals[1 + entry / d], *sums = totals + 1 + k + entry;
-  double sum = 0;
-#pragma unroll 6
-  for (int window = 0; window < n_windows; ++window) {
-    const long long exponent = (window << window_bits) - phase - 127 - FRACTION_BITS;
-    sum = fma(double(sums[window * entries]), __longlong_as_double((exponent + 1023) << 52), sum);
+  const long long size = totals[HEADER + entry / d], *sums = totals + HEADER + k + entry;
+  const int stop = totals[FROM_BOTTOM] + (sizeof(T) == 4 ? 0 : LOW_BITS >> window_bits);
+  LongSum total = {0, 0};
+#pragma unroll 4
+  for (int window = LEVELS - totals[FROM_TOP]; window < stop; ++window) {
+    const int exponent = (window << window_bits) - phase - BIAS<T> - FRACTION_BITS<T>;
+    const long long digits = sums[window * entries];
+    total.add(digits % (1ll << LOW_BITS), exponent);
+    total.add(digits / (1ll << LOW_BITS), exponent + LOW_BITS);
   }
-  means[entry] = size ? sum / size : 0;
+  const double count = max(size, 1ll), rough = total.sum / count;
+  means[entry] = rough + (fma(-rough, count, total.sum) + total.lost) / count;
   if (entry % d == 0) weights[entry / d] = size;
-  if (entry == 0) *n_moved = totals[0], totals[0] = 0;
+  if (entry == 0) *n_moved = totals[MOVED], totals[MOVED] = 0;
 }

@@ -9,6 +9,7 @@ from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.rows import Rows, largest_magnitude
 from gpu_unsup.kernels.seeding import seed_search
 from gpu_unsup.kernels.selfcheck import Results
+from gpu_unsup.kernels.shift import read_shift
 
 # Widths on either side of where kernels change; none fills its tiles.
 WIDTHS = {
@@ -42,6 +43,8 @@ def results(rows: Rows, X: np.ndarray) -> Results:
         mean, sizes, _ = plain_means.update(labels)
         yield f"unweighted sums (pass {step})", mean * sizes[:, None]
         yield f"counts of moved rows (pass {step})", n_moved
+    shift, beside = read_shift(device.put(centers), moved, device, n_moved, weights)
+    yield "shifts", device.put(np.r_[shift, beside])
     yield "distances", distances_to_all(rows, moved)
 
     search = seed_search(rows, 0, 3, 4)

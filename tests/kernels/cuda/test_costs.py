@@ -30,7 +30,7 @@ def measure_lloyd(device, X, k, n_iter):
 
 
 @pytest.mark.parametrize(
-    ("d", "dtype", "launches"), [(64, "float32", 6), (3, "float32", 5), (20, "float64", 9)]
+    ("d", "dtype", "launches"), [(64, "float32", 7), (3, "float32", 6), (20, "float64", 7)]
 )
 def test_a_lloyd_iteration_is_one_host_read_and_a_few_launches(emulated, d, dtype, launches):
     short, long = (measure_lloyd(emulated.device, noise(700, d, dtype), 8, n) for n in (1, 4))
@@ -60,7 +60,7 @@ def measure_csr_fit(device, k, n_iter):
 
 def test_a_csr_fit_reads_once_an_iteration_and_never_for_a_seed(emulated):
     short, long, wide = (measure_csr_fit(emulated.device, *run) for run in [(3, 1), (3, 4), (9, 1)])
-    assert (long[0] - short[0]).total() == 3 * 7
+    assert (long[0] - short[0]).total() == 3 * 8
     assert long[1] - short[1] == 3
     assert (wide[0] - short[0]).total() == 6 * 3
     assert wide[1] == short[1]

@@ -1,6 +1,6 @@
 """The kernels under every thread order, and on the paths that only large inputs take."""
 
-import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -145,36 +145,39 @@ def test_one_large_dimension(gpu_backend, recipe, names):
     run_checks(gpu_backend.device, recipe.make(), names)
 
 
-def check_sums_are_exact(device, n=2500, d=3, k=4):
+def check_sums_are_exact(device, n=2500, d=3, k=4, dtype="float32"):
     """Values from subnormal to huge pass through the clusters, and leave no trace."""
     rng = np.random.default_rng(0)
-    X = (rng.normal(size=(n, d)) * 10 ** rng.uniform(-44, 14, (n, 1))).astype(np.float32)
+    powers = rng.uniform(*{"float32": (-44, 14), "float64": (-322, 99)}[dtype], (n, 1))
+    X = (rng.normal(size=(n, d)) * 10**powers).astype(dtype)
     by_size = (np.argsort(np.argsort(abs(X).max(axis=1))) * k // n).astype(np.int32)
     with device.active():
         rows = Rows(device.put(X), device, float(abs(X).max()))
-        used, fresh = (means.ClusterMeans(rows, k) for _ in range(2))
+        used, fresh = (means.ExactMeans(rows, k) for _ in range(2))
         used.update(device.put(rng.integers(0, k, n, np.int32)))
         first, second = (device.read(sums.update(device.put(by_size))[0]) for sums in (used, fresh))
     assert_array_equal(first, second)
     for label, mean in enumerate(first):
         members = X[by_size == label].astype(np.float64)
-        expected = [math.fsum(column) / len(column) for column in members.T]
-        assert_allclose(mean, expected, rtol=0, atol=1e-15 * abs(members).mean())
+        expected = [float(sum(map(Fraction, column)) / len(column)) for column in members.T]
+        assert_allclose(mean, expected, rtol=3e-16, atol=1e-323)
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(2500, 3, 4), (300, 130, 2), (17000, 1, 1100)])
 @pytest.mark.parametrize("bits", [3, 4])
-def test_unweighted_float32_sums_are_exact(gpu_backend, monkeypatch, bits, n, d, k):
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_unweighted_sums_are_exact(gpu_backend, monkeypatch, dtype, bits, n, d, k):
     monkeypatch.setattr(means, "_window_bits", lambda _: bits)
-    check_sums_are_exact(gpu_backend.device, n, d, k)
+    check_sums_are_exact(gpu_backend.device, n, d, k, dtype)
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("n", [2**24 - 1, 2**24 + 1])
-def test_the_largest_exact_sums_do_not_overflow(card, n):
-    value = float(np.nextafter(np.float32(2), np.float32(0)))
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_largest_exact_sums_do_not_overflow(card, dtype, n):
+    value = 2 - float(np.finfo(dtype).eps)
     with card.active():
-        rows = Rows(card.full((n, 1), value, card.xp.float32), card, value)
+        rows = Rows(card.full((n, 1), value, getattr(card.xp, dtype)), card, value)
         mean = means.ClusterMeans(rows, 1).update(card.full(n, 0, card.xp.int32))[0]
         assert card.read(mean) == value
 

@@ -42,6 +42,12 @@ def three_way_calls(device):
     CHECKS["nearest"](device, case._replace(centers=1 + 1e-9 * case.centers))
 
 
+def equal_doubles(device):
+    case = Recipe("plain", 300, 40, 9, "float64").make()
+    case.X[:] = case.X[0]
+    CHECKS["means"](device, case)
+
+
 def twins_in_one_lane(device):
     case = Recipe("plain", 50, 4, 5, "float32").make()
     case.centers[4] = case.centers[0] + 1e-9
@@ -150,10 +156,20 @@ FAULTS = {
         PARTS,
     ),
     "parts joined too soon": ("1) < parts - 1) return", "1) != 0) return", PARTS),
-    "narrow centres not padded": ("column] : infinity()", "column] : 0", twins_in_one_lane),
+    "narrow centres not padded": (
+        "column] : infinity()",
+        "column] : 0",
+        check("nearest", "plain", 300, 3, 31),
+    ),
+    "a shift's term too few": (
+        "i < size; i += grid_threads())\n    shift",
+        "i < size - 1; i += grid_threads())\n    shift",
+        check("shift", "plain", 5, 4, 6),
+    ),
     "a move too few": ("i + j < stop ?", "i + j < stop - 1 ?", MOVES),
-    "a window too few": ("window = 0; window", "window = 1; window", check_sums_are_exact),
-    "moved rows counted twice": (", totals[0] = 0", "", MOVES),
+    "a window too few": ("window + 1);", "window);", check_sums_are_exact),
+    "a sum's roundings lost": (" + total.lost", "", equal_doubles),
+    "moved rows counted twice": (", totals[MOVED] = 0", "", MOVES),
     "centres' rounding ignored": (
         "per_norm * norms[center]",
         "0",
