@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from gpu_unsup._core import cuda
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import CPU, Device
+from gpu_unsup._core.foreign import unwrapped
 from gpu_unsup._core.matrix import Csr, Matrix
 from gpu_unsup._core.non_numbers import first_non_number
 from gpu_unsup._core.output import NUMPY, Recipient, recipient_for
@@ -54,8 +55,9 @@ def take_in(X: Any, name: str = "X", *, in_parts: bool = False) -> Table:
         _check_shape(tuple(X.shape), name)  # Before any copy is made.
     if type(X) is np.ndarray and X.dtype in _FLOATS:
         return Table(_plain(X), CPU, NUMPY)
+    X, recipient = unwrapped(X), recipient_for(X)
     if scipy.sparse.issparse(X):
-        return Table(_host_csr(X), CPU, NUMPY)
+        return Table(_host_csr(X), CPU, recipient)
     if hasattr(X, "sparse") and hasattr(X.sparse, "to_coo"):  # A pandas frame of sparse columns.
         if all(dtype.fill_value == 0 for dtype in X.dtypes):
             return Table(_host_csr(X.sparse.to_coo()), CPU, NUMPY)
@@ -63,8 +65,8 @@ def take_in(X: Any, name: str = "X", *, in_parts: bool = False) -> Table:
     if on_gpu := cuda.sparse_gpu_matrix(X):
         return Table(*on_gpu, recipient_for(on_gpu[0].data))
     if gpu := cuda.gpu_holding(X):
-        return Table(_gpu_dense(X, gpu, name), gpu, recipient_for(X))
-    return Table(_plain(_host_dense(X, name)), CPU, recipient_for(X))
+        return Table(_gpu_dense(X, gpu, name), gpu, recipient)
+    return Table(_plain(_host_dense(X, name)), CPU, recipient)
 
 
 def is_lazy(X: Any) -> bool:
@@ -170,10 +172,10 @@ def _check_weights(weights: np.ndarray, signed: bool, first: int = 0) -> None:
 
 
 def to_host(array: Any) -> Any:
-    """A NumPy copy of a GPU array, or a SciPy copy of a sparse one; anything else as it is."""
+    """Another library's array as NumPy's, or if sparse as SciPy's; anything else as it is."""
     if cuda.is_sparse_on_gpu(array):
         return array.get()
-    gpu = cuda.gpu_holding(array)
+    gpu = cuda.gpu_holding(array := unwrapped(array))
     return gpu.read(gpu.adopt(array)) if gpu else array
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from gpu_unsup._core import cuda
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import CPU, Array, Device, move
+from gpu_unsup._core.foreign import unwrapped
 
 _BLOCK = 2**16  # Labels at a time, so that temporaries stay in cache.
 _MISSING = "{} has a missing or infinite label in row {}. Drop such rows, or give them a label."
@@ -29,7 +30,7 @@ def take_in_labels(
 
     A GPU array is numbered where it lies, and the host waits.
     """
-    home = cuda.gpu_holding(labels) or CPU
+    home = cuda.gpu_holding(labels := unwrapped(labels)) or CPU
     with home.active():
         values = _host_array(labels, name) if home is CPU else home.adopt(labels)
         shape = tuple(values.shape)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj, is_cupy_namespace
-from array_api_compat import device as device_of
+from array_api_compat import array_namespace, is_cupy_namespace
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from gpu_unsup._core import cuda
+from gpu_unsup._core import cuda, foreign
 from gpu_unsup._core.device import CPU, Array, Device, move
 from gpu_unsup._core.matrix import Csr, Matrix, map_arrays
 
@@ -25,9 +24,20 @@ class Recipient(NamedTuple):
         """Hand over `array`, which lies on `source`, as `dtype`."""
         if dtype is not None:
             array = source.xp.astype(array, getattr(source.xp, dtype.name), copy=False)
-        if source is self.device and source is not CPU:
-            return array if self.xp is source.xp else self.xp.from_dlpack(array)
-        return self.xp.asarray(source.read(array), device=self.handle)
+        if self.xp is np:
+            return source.read(array)
+        is_there = source is self.device and source is not CPU
+        if is_there and self.xp is source.xp:
+            return array
+        array = foreign.narrowed(array, source, self.xp, self.handle)
+        if is_there:
+            return self.xp.from_dlpack(source.adopt(array))  # JAX takes no gaps between values.
+        # PyTorch takes no negative strides.
+        return self.xp.asarray(np.asarray(source.read(array), order="C"), device=self.handle)
+
+    def deliver_tree(self, tree: np.ndarray) -> Any:
+        """Hand over a float64 table of row numbers, as NumPy's where it would be rounded."""
+        return self.deliver(tree, CPU) if foreign.holds("float64", self.xp, self.handle) else tree
 
     def deliver_matrix(self, matrix: Matrix, source: Device) -> Any:
         """A copy of rows, for a user's callback. Sparse ones come as a SciPy matrix."""
@@ -51,6 +61,6 @@ NUMPY = Recipient(np, "cpu", CPU)
 
 def recipient_for(X: Any) -> Recipient:
     """NumPy for everything but the arrays of libraries that exchange memory through DLPack."""
-    if isinstance(X, np.ndarray) or not (is_array_api_obj(X) and hasattr(X, "__dlpack__")):
+    if not foreign.is_foreign(X):
         return NUMPY
-    return Recipient(array_namespace(X), device_of(X), cuda.gpu_holding(X) or CPU)
+    return Recipient(array_namespace(X), foreign.place_of(X), foreign.usable_gpu(X) or CPU)

@@ -16,9 +16,9 @@ from gpu_unsup._algorithms.scores.information import (
     mutual_information,
     normalized_mutual_information,
 )
-from gpu_unsup._core import cuda
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU
+from gpu_unsup._core.foreign import usable_gpu
 from gpu_unsup._core.intake import to_host
 from gpu_unsup._core.labels import take_in_labels
 from gpu_unsup._core.placement import choose_device
@@ -106,7 +106,7 @@ def adjusted_mutual_info_score(
 
 
 def _counted(labels_true: Any, labels_pred: Any, option: str | None) -> Contingency:
-    home = cuda.gpu_holding(labels_pred) or cuda.gpu_holding(labels_true) or CPU
+    home = usable_gpu(labels_pred) or usable_gpu(labels_true) or CPU
     # Counting never repays a copy to a GPU, and launches none of this library's kernels.
     device = choose_device(option, home, operations=0, n_bytes=0, verify=lambda gpu: None)
     with device.active():

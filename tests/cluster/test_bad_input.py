@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -32,7 +31,6 @@ BAD_DATA = {
     "text": (spoiled("n/a", object), "text in row 7, column 1.*'n/a'.*encode"),
     "text in lists": (spoiled("x", object).tolist(), "text in row 7, column 1"),
     "pandas text": (FRAME.assign(c="Oslo"), "text in row 0, column 'c'.*'Oslo'"),
-    "polars text": (pl.DataFrame({"a": [1.0] * 5, "b": ["Oslo"] * 5}), "text.*column 'b'"),
     "arrow text": (pa.table({"a": [1.0] * 5, "b": ["Oslo"] * 5}), "text.*column 'b'"),
     "dates": (FRAME.assign(b=pd.Timestamp(0)), "dates.*column 'b'.*convert"),
     "zoned dates": (FRAME.assign(b=pd.Timestamp(0, tz="UTC")), "date.*column 'b'.*convert"),
@@ -61,6 +59,11 @@ def test_bad_data_is_named_and_the_earlier_fit_survives(backend, Estimator, case
         model.fit(bad)
     assert vars(model).keys() == before.keys()
     assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_text_in_a_polars_frame_is_named():
+    with pytest.raises(ValueError, match=r"text.*column 'b'"):
+        KMeans(3).fit(pytest.importorskip("polars").DataFrame({"a": [1.0] * 5, "b": ["Oslo"] * 5}))
 
 
 @pytest.mark.parametrize("method", ["predict", "transform", "score", "partial_fit"])

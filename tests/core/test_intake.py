@@ -2,12 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import decomposition
 
-from gpu_unsup import GaussianMixture, KMeans, MiniBatchKMeans
+from gpu_unsup import PCA, GaussianMixture, KMeans, MiniBatchKMeans, NearestNeighbors
 from gpu_unsup._core.intake import take_in
 from tests.samples import blobs
 
@@ -42,7 +42,7 @@ CONTAINERS = {
     "unmasked": np.ma.masked_array,
     "pandas": pd.DataFrame,
     "pandas nullable": lambda X: pd.DataFrame(X).astype("Int64").astype({4: "Float64"}),
-    "polars": lambda X: pl.DataFrame(X, orient="row"),
+    "polars": lambda X: pytest.importorskip("polars").DataFrame(X, orient="row"),
     "pandas sparse": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
     "pandas sparse about 120": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 120)),
     "csr matrix": scipy.sparse.csr_matrix,
@@ -81,7 +81,9 @@ def test_a_read_only_memory_map_is_used_in_place(backend, tmp_path):
     assert_array_equal(model.labels_, KMeans(4, random_state=0).fit(X).labels_)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_numpy])
+@pytest.mark.parametrize(
+    "frame", [pd.DataFrame, lambda X: pytest.importorskip("polars").from_numpy(X)]
+)
 def test_a_float32_frame_stays_float32(frame):
     assert take_in(frame(X.astype(np.float32))).dtype == np.float32
 
@@ -107,3 +109,26 @@ def test_another_librarys_host_array_comes_back_as_such():
     labels = KMeans(4, random_state=0).fit_predict(foreign)
     assert type(labels) is type(foreign)
     assert_array_equal(np.from_dlpack(labels), KMeans(4, random_state=0).fit_predict(X))
+
+
+@pytest.mark.parametrize("place", ["CPU_DEVICE", "device2"])
+def test_another_librarys_float32_stays_float32(place):
+    strict = pytest.importorskip("array_api_strict")
+    foreign = strict.asarray(X.astype(np.float32), device=strict.Device(place))
+    reduced = PCA(2).fit_transform(foreign)
+    assert (reduced.dtype, reduced.device) == (strict.float32, foreign.device)
+    assert_array_equal(np.from_dlpack(reduced), PCA(2).fit_transform(X.astype(np.float32)))
+
+
+def test_results_are_narrowed_for_a_device_without_64_bits():
+    strict = pytest.importorskip("array_api_strict", "2.6.1")
+    foreign = strict.asarray(X.astype(np.float32), device=strict.Device("no_x64"))
+    found = NearestNeighbors().fit(foreign).kneighbors()
+    expected = NearestNeighbors().fit(X).kneighbors()
+    for ours, wide, dtype in zip(found, expected, (np.float32, np.int32), strict=True):
+        assert_array_equal(np.from_dlpack(ours), wide.astype(dtype), strict=True)
+
+
+def test_numpy_float16_is_widened_as_scikit_learn_does():
+    half = X.astype(np.float16)
+    assert PCA(2).fit_transform(half).dtype == decomposition.PCA(2).fit_transform(half).dtype

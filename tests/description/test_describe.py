@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,7 +13,9 @@ from scipy.sparse import csr_array
 from gpu_unsup import describe_clusters
 
 LIBRARIES = pytest.mark.parametrize(
-    "make", [pd.DataFrame, pl.DataFrame, pa.table], ids=["pandas", "polars", "arrow"]
+    "make",
+    [pd.DataFrame, lambda columns: pytest.importorskip("polars").DataFrame(columns), pa.table],
+    ids=["pandas", "polars", "arrow"],
 )
 
 
@@ -145,6 +146,7 @@ def test_refusals(frame, labels, message):
 
 
 def test_it_needs_no_pyarrow():
+    pytest.importorskip("polars")
     program = """
 import sys
 sys.modules["pyarrow"] = None

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 from gpu_unsup._core.device import CPU
@@ -41,9 +40,6 @@ OTHERS = {
     "pandas nullable": pd.Series(CODES, dtype="Int64"),
     "pandas categories": pd.Series(pd.Categorical(WORDS, ["cow", "unused", "bee", "ant"])),
     "pandas frame": pd.DataFrame({"label": WORDS}),
-    "polars": pl.Series(WORDS),
-    "polars integers": pl.Series(CODES),
-    "polars categories": pl.Series(WORDS, dtype=pl.Categorical),
 }
 
 
@@ -51,6 +47,17 @@ OTHERS = {
 def test_labels_are_numbered_in_ascending_order(kind):
     codes, n_distinct = take_in_labels((ARRAYS | OTHERS)[kind], CPU, n_rows=7)
     assert (codes.tolist(), codes.dtype, n_distinct) == (CODES, np.int32, 3)
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"), [(WORDS, "String"), (CODES, "Int64"), (WORDS, "Categorical")]
+)
+def test_a_polars_series(values, dtype):
+    pl = pytest.importorskip("polars")
+    labels = pl.Series(values, dtype=getattr(pl, dtype))
+    assert take_in_labels(labels, CPU).codes.tolist() == CODES
+    with pytest.raises(ValueError, match="y has a missing or infinite label in row 1"):
+        take_in_labels(pl.Series([values[0], None], dtype=labels.dtype), CPU, name="y")
 
 
 def test_labels_are_numbered_between_any_two_devices(gpu_backend):
@@ -85,8 +92,6 @@ def test_more_labels_than_one_block(dtype):
         pd.Series([0, None, 1], dtype="Int64"),
         pd.Series(["a", None, "b"], dtype="string"),
         pd.Series(["a", None, "b"], dtype="category"),
-        pl.Series([0, None, 1]),
-        pl.Series(["a", None, "b"]),
     ],
 )
 def test_a_missing_label_is_named(labels):

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from PIL import Image
 
@@ -107,8 +106,9 @@ def test_equal_points_show(ax, n):
     assert pixels_at(ax, around).min() < 0.5
 
 
-@pytest.mark.parametrize("library", [pd, pl])
-def test_names_stay_as_typed(ax, library):
+@pytest.mark.parametrize("name", ["pandas", "polars"])
+def test_names_stay_as_typed(ax, name):
+    library = pytest.importorskip(name)
     frame = library.DataFrame({r"$\oops$": [0, 1, 2], "age": [1.5, 2, 0]})
     names = [r"$\5 to $9", "_private", "x" * 100 + "!"]
     plot.clusters(frame, library.Series(names), ax=ax)
