@@ -1,10 +1,12 @@
 """Sums over all pairs of points as a convolution on a mesh, in one to three dimensions.
 
-A point is shared among the 4 ** d nodes around it by cubic B-splines. All arrays are float32.
+A float32 point is shared among the 4 ** d nodes around it by cubic B-splines.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.bodies import bodies_for
@@ -38,7 +40,8 @@ class Costs(NamedTuple):
     mesh: float
     sorted_point: float
     sort: float
-    quick_length: Callable[[int], int]  # The next length that is worth transforming
+    period_for: Callable[[int, int], int]  # From a span and d to a quick period, twice it or more
+    longest_period: int
 
 
 def costs_on(device: Device) -> Costs:
@@ -46,15 +49,18 @@ def costs_on(device: Device) -> Costs:
     return bodies_for(device, "mesh").COSTS
 
 
-def convolved(
-    points: Array, mesh: Mesh, spectrum: Array, period: tuple[int, ...], device: Device
-) -> Array:
-    """`irfftn(rfftn(nodes, period) * spectrum)`, where a node holds its total share of the points.
+def blur(waves: np.ndarray) -> np.ndarray:
+    """What is left of a wave, in cycles per node, after spreading and sampling at the nodes."""
+    return ((2 + np.cos(2 * np.pi * waves)) / 3) ** 2
 
-    The spectrum is real and the period even. The result begins with the mesh on each axis, and may
-    go on beyond it.
+
+def convolver(similarity: Array, mesh: Mesh, device: Device) -> Callable[[Array], Array]:
+    """A function from points to the nodes of the spline that sums their `similarity`.
+
+    That is float64, and given at offsets of 0 to half a period of nodes on each axis. It is even,
+    and repeats with periods from `Costs.period_for`. A call may overwrite the last one's result.
     """
-    return bodies_for(device, "mesh").convolved(points, mesh, spectrum, period, device)
+    return bodies_for(device, "mesh").convolver(similarity, mesh, device)
 
 
 def sample(nodes: Array, mesh: Mesh, queries: Array, reading: Reading, device: Device) -> Field:

@@ -10,8 +10,8 @@ from gpu_unsup._algorithms.tsne.repulsion import Repulsion
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.boxes import Grid, cells_of, sorted_by_cell
-from gpu_unsup.kernels.forces import Motion, Pace, attraction, mismatch, step
-from gpu_unsup.kernels.mesh import Mesh, convolved, costs_on
+from gpu_unsup.kernels.forces import Field, Motion, Pace, attraction, mismatch, step
+from gpu_unsup.kernels.mesh import Mesh, Reading, convolver, costs_on, sample
 
 
 def cloud(n, d, scale=3.0, seed=0):
@@ -82,9 +82,9 @@ def check_cells(device, side=6):
     expected = np.floor((points.astype(float) + 2) * side / 4).clip(1, side - 2) @ [side, 1]
     assert_array_equal(device.read(homes), expected)
     found = sorted_by_cell(device.put(points), homes, side**2, device)
-    columns, rows, starts = map(device.read, found)
+    ordered, rows, starts = map(device.read, found)
     assert rows.tolist() == sorted(range(200), key=expected.__getitem__)
-    assert_array_equal(columns.T, points[rows])
+    assert_array_equal(ordered, points[rows])
     assert_array_equal(starts, (expected < np.arange(side**2 + 1)[:, None]).sum(axis=1))
 
 
@@ -96,7 +96,7 @@ def test_points_are_sorted_into_their_cells(backend, side):
 def check_mesh(device, d=2, scale=3.0, spacing=0.4, cutoff=0.0):
     size = int(2 * scale / spacing) + 8
     shape = tuple(range(size, size + d))
-    plan = Plan(Mesh(shape, spacing), tuple(2 * length for length in shape), cutoff)
+    plan = Plan(Mesh(shape, spacing), tuple(2 << length.bit_length() for length in shape), cutoff)
     check_repulsion(device, cloud(150, d, scale), plan, tolerance=0.02)
 
 
@@ -111,7 +111,7 @@ def test_repulsion_through_a_mesh(backend, d, scale, spacing, cutoff):
 @pytest.mark.parametrize("cutoff", [0.0, 2.0])
 def test_on_a_gpu_the_host_does_not_wait_for_a_field(emulated, cutoff):
     device, repulsion = emulated.device, Repulsion(20, 2, 1.0, emulated.device)
-    repulsion.follow(Plan(Mesh((12, 12), 1.0), (24, 24), cutoff))
+    repulsion.follow(Plan(Mesh((12, 12), 1.0), (32, 32), cutoff))
     repulsion.take(device.put(cloud(20, 2)))
     repulsion.field()
     assert device.meter.host_reads == 0
@@ -120,7 +120,7 @@ def test_on_a_gpu_the_host_does_not_wait_for_a_field(emulated, cutoff):
 @pytest.mark.parametrize("d", [1, 2, 3])
 def test_a_lone_point_hardly_pushes_itself(backend, d):
     device, repulsion = backend.device, Repulsion(1, d, 1.0, backend.device)
-    repulsion.follow(Plan(Mesh((12,) * d, 0.5), (24,) * d, 0.0))
+    repulsion.follow(Plan(Mesh((12,) * d, 0.5), (32,) * d, 0.0))
     point = device.put(np.full((1, d), 0.125, np.float32))
     repulsion.take(point)
     own, on_a_copy = (abs(device.read(repulsion.field(at).pushes)) for at in (None, point))
@@ -129,9 +129,31 @@ def test_a_lone_point_hardly_pushes_itself(backend, d):
 
 def test_points_beyond_the_mesh_stay_on_it(backend):
     points = backend.device.put(np.array([[-1e9, 0], [3, 1e9], [np.nan, np.inf]], np.float32))
-    unchanged = backend.device.put(np.ones((12, 8), np.float32))
-    nodes = convolved(points, Mesh((6, 7), 1.0), unchanged, (12, 14), backend.device)
-    assert backend.device.read(nodes)[:6, :7].sum() == pytest.approx(3)
+    ones = backend.device.put(np.ones((9, 9)))
+    nodes = convolver(ones, Mesh((6, 7), 1.0), backend.device)(points)
+    assert_allclose(backend.device.read(nodes), 3, rtol=1e-5)
+
+
+def check_convolution(device, shape=(6, 40), period=(16, 128)):
+    """The spline's value at a node is the similarity to a point on another, on every call."""
+    rng, mesh, middle = np.random.default_rng(0), Mesh(shape, 0.5), (np.array(shape) - 1) / 2
+    offsets = np.ix_(*(np.arange(length // 2 + 1) for length in period))
+    similarity = 1 / (1 + sum((1 + a) * along**2 for a, along in enumerate(offsets)) / 9)
+    convolve = convolver(device.put(similarity), mesh, device)
+    for _ in range(2):
+        nodes, others = rng.integers(1, np.subtract(shape, 1), (2, 40, len(shape)))
+        points, queries = (device.put((at - middle).astype("f") / 2) for at in (nodes, others))
+        found = sample(convolve(points), mesh, queries, Reading(0.0, 1.0, 0.0), device).potentials
+        expected = similarity[*abs(others[:, None] - nodes).T].sum(axis=0)
+        assert_allclose(device.read(found), expected, atol=1e-5 * expected.max())
+
+
+@pytest.mark.parametrize(
+    ("shape", "period"),
+    [((900,), (2048,)), ((6, 40), (16, 128)), ((300, 5), (1024, 8)), ((9, 5, 7), (32, 8, 16))],
+)
+def test_the_convolution_is_exact_at_the_nodes(backend, shape, period):
+    check_convolution(backend.device, shape, period)
 
 
 @pytest.mark.parametrize(("d", "scale"), [(1, 30), (2, 1e-6), (2, 20), (2, 2000), (3, 60)])
@@ -139,36 +161,36 @@ def test_the_chosen_mesh_is_small_and_accurate(backend, d, scale):
     points = cloud(600, d, scale)
     plan = choose_plan(abs(points).max(axis=0), points[:256], 20_000, 1.0, costs_on(CPU))
     assert np.prod(plan.period) < 2e6
+    if backend.device is not CPU:
+        plan = plan._replace(period=tuple(1 << (p - 1).bit_length() for p in plan.period))
     check_repulsion(backend.device, points, plan, tolerance=0.08)
 
 
-def test_a_growing_picture_meets_few_shapes_of_transform_on_a_gpu(emulated):
-    points, costs = cloud(256, 2, 1), costs_on(emulated.device)
-    sizes = np.geomspace(1e-4, 150, 300)
-    plans = [choose_plan(np.full(2, size), size * points, 10**6, 1.0, costs) for size in sizes]
-    assert len({plan.period for plan in plans}) <= 10
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_a_picture_of_any_size_gets_a_period_that_the_gpu_can_transform(emulated, d):
+    points, costs = cloud(256, d, 1), costs_on(emulated.device)
+    for size in np.geomspace(1e-4, 1e5, 30):
+        plan = choose_plan(np.full(d, size), size * points, 10**6, 1.0, costs)
+        assert set(plan.period) <= {2**bits for bits in range(3, 12)}
+        assert min(plan.mesh.shape) * plan.mesh.spacing > 2 * size
 
 
-def check_step(device, n_normalizers=5):
-    points, velocities, pulls, pushes = (cloud(5, 3, seed=seed) for seed in range(4))
+def check_step(device, is_joint=False, n=5):
+    points, velocities, pulls, pushes = (cloud(n, 3, seed=seed) for seed in range(4))
     velocities[0] = 0
-    gains, totals = np.geomspace(0.01, 2, 15, dtype="f").reshape(5, 3), 2 + cloud(5, 1, 1)[:, 0]
+    pushes *= n if is_joint else 1
+    gains, totals = np.geomspace(0.01, 2, 3 * n, dtype="f").reshape(n, 3), 2 + cloud(n, 1, 1)[:, 0]
     arrays = [device.put(a.copy()) for a in (points, velocities, gains, pulls, pushes)]
-    step(
-        Motion(*arrays[:3]),
-        *arrays[3:],
-        device.put(totals[:n_normalizers]),
-        Pace(4.0, 0.5, 7.0),
-        device,
-    )
-    gradient = 3 * (4 * pulls - pushes / totals[:n_normalizers, None])
+    field, pace = Field(device.put(totals), arrays[4]), Pace(4.0, 0.5, 7.0)
+    step(Motion(*arrays[:3]), arrays[3], field, pace, device, is_joint=is_joint)
+    gradient = 3 * (4 * pulls - pushes / (totals.sum() if is_joint else totals[:, None]))
     gains = np.where(velocities * gradient < 0, gains + 0.2, np.maximum(0.8 * gains, 0.01))
     velocities = 0.5 * velocities - 7 * gains * gradient
     expected = points + velocities, velocities, gains, gains * gradient
-    assert_allclose([device.read(a) for a in arrays[:4]], expected, rtol=1e-5)
+    assert_allclose([device.read(a) for a in arrays[:4]], expected, rtol=1e-5, atol=1e-4)
     assert_array_equal(device.read(arrays[4]), pushes)
 
 
-@pytest.mark.parametrize("n_normalizers", [1, 5])
-def test_a_step_follows_the_gains_and_momentum(backend, n_normalizers):
-    check_step(backend.device, n_normalizers)
+@pytest.mark.parametrize(("is_joint", "n"), [(False, 5), (True, 5), (True, 17_000)])
+def test_a_step_follows_the_gains_and_momentum(backend, is_joint, n):
+    check_step(backend.device, is_joint, n)

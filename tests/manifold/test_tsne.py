@@ -60,6 +60,7 @@ def through_a_mesh(monkeypatch):
     """Make a few hundred rows take the routes of many."""
     monkeypatch.setattr(repulsion, "_ALWAYS_EXACT", 0)
     costs = costs_on(CPU)._replace(pair=(1e6,) * 3, near_pair=(20,) * 3)
+    costs = costs._replace(period_for=lambda span, d: 2 << (span - 1).bit_length())  # For a GPU too
     monkeypatch.setattr(repulsion, "costs_on", lambda device: costs)
 
 
@@ -145,7 +146,7 @@ def test_on_a_gpu_an_iteration_is_few_launches_and_seldom_waits(emulated):
     start, schedule = device.put(rows.values[:, 3:].astype("f")), Schedule(1.0, 0.1, 250, 9, 0, 1.0)
     descend(graph, start, 0 * start, schedule, device, lambda: None)
     assert device.meter.launches["spread_points"] == 250
-    assert device.meter.launches.total() <= 8 * 250
+    assert device.meter.launches.total() <= 11 * 250
     assert device.meter.host_reads < 40
 
 

@@ -11,7 +11,6 @@ from sklearn.neighbors import NearestNeighbors
 from gpu_unsup import UMAP
 from gpu_unsup._algorithms.umap import descent, start
 from gpu_unsup._algorithms.umap.graph import on_device
-from gpu_unsup._core.device import CPU
 
 X = np.random.default_rng(0).normal(size=(40, 5))
 K = 8
@@ -105,10 +104,13 @@ def test_the_spectral_start_makes_a_circle_of_each_ring(backend):
     assert gap > radii[0].max() + radii[1].max()
 
 
-def test_the_spectral_start_finds_the_laplacians_eigenvectors():
+@pytest.mark.parametrize("most_on_host", [0, 10**6])
+def test_the_spectral_start_finds_the_laplacians_eigenvectors(backend, monkeypatch, most_on_host):
+    monkeypatch.setattr(start, "_MOST_EDGES_ON_HOST", most_on_host)
     rows = np.random.default_rng(0).random((400, 2)) * [3, 2]
-    graph = csr_array(UMAP(n_epochs=0).fit(rows).graph_)
+    graph = csr_array(UMAP(n_epochs=0, device="cpu").fit(rows).graph_)
     roots = np.sqrt(graph.sum(axis=1))
     expected = np.linalg.eigh(graph.toarray() / np.outer(roots, roots))[1][:, [-2, -3]]
-    found = start.spectral_start(on_device(graph, CPU), np.zeros((2, 400)), CPU)
+    device, guide = backend.device, np.zeros((2, 400))
+    found = device.read(start.spectral_start(on_device(graph, device), device.put(guide), device))
     assert_allclose(np.abs(found @ expected), np.eye(2), atol=0.03)

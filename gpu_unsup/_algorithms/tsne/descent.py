@@ -11,10 +11,17 @@ from gpu_unsup._algorithms.tsne.repulsion import Repulsion, centred
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.progress import Advance
-from gpu_unsup.kernels.forces import Field, Motion, Pace, attraction, mismatch, step
+from gpu_unsup.kernels.forces import (
+    LEAST_NORMALIZER,
+    Field,
+    Motion,
+    Pace,
+    attraction,
+    mismatch,
+    step,
+)
 
 EARLY_ITERATIONS = 250
-LEAST_NORMALIZER = 1e-30
 _CHECK_EVERY = 50
 _COLLAPSED = 0.1
 
@@ -79,14 +86,14 @@ class _State:
         velocities, gains = xp.zeros_like(self.points), xp.ones_like(self.points)
         while True:
             # Go on for half as long as the present plan should last.
-            movement, allowed = self.refresh(), growth_allowed(2 * float(self.reach.max()))
+            movement, allowed = self.refresh(), growth_allowed(self.reach, self._repulsion.plan)
             lasts = count * math.log(allowed) / max(math.log1p(movement), 1e-3)
             count = max(1, min(int(lasts / 2), 2 * count, _CHECK_EVERY))
             for _ in range(_CHECK_EVERY if self._repulsion.is_exact else count):
-                field, normalizer = self._field()
+                field = self._field()
                 pulls = attraction(self._graph, self.points, self.points, device)
                 motion = Motion(self.points, velocities, gains)
-                step(motion, pulls, field.pushes, normalizer, pace, device)
+                step(motion, pulls, field, pace, device, is_joint=True)
                 yield pulls
 
     def refresh(self) -> float:
@@ -100,12 +107,12 @@ class _State:
     def divergence(self) -> float:
         device, xp = self._device, self._device.xp
         costs = xp.sum(mismatch(self._graph, self.points, device), dtype=xp.float64)
-        return float(device.read(costs + xp.log(xp.astype(self._field()[1], xp.float64)))[0])
+        normalizer = xp.sum(self._field().potentials, dtype=xp.float64)
+        return float(device.read(costs + xp.log(xp.maximum(normalizer, LEAST_NORMALIZER))))
 
-    def _field(self) -> tuple[Field, Array]:
+    def _field(self) -> Field:
         self._repulsion.take(self.points)
-        field, xp = self._repulsion.field(), self._device.xp
-        return field, xp.maximum(xp.sum(field.potentials, keepdims=True), LEAST_NORMALIZER)
+        return self._repulsion.field()
 
 
 def _norm(values: Array, device: Device) -> float:

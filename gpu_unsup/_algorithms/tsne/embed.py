@@ -10,7 +10,6 @@ from gpu_unsup._algorithms.embedding.weights import perplexity_weights
 from gpu_unsup._algorithms.neighbors.search import search_among
 from gpu_unsup._algorithms.pca.axes import Request, checked_moments, principal_axes
 from gpu_unsup._algorithms.pca.projection import project
-from gpu_unsup._algorithms.tsne.descent import LEAST_NORMALIZER
 from gpu_unsup._algorithms.tsne.repulsion import Repulsion, centred
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import Array, Device
@@ -100,11 +99,7 @@ def place_new(
     points = xp.take(fixed, found.indices[:, 0], axis=0)
     motion = Motion(points, xp.zeros_like(points), xp.ones_like(points))
     for _ in range(_NEW_ITERATIONS):
-        potentials, pushes = repulsion.field(points)
-        pulls, totals = (
-            attraction(graph, points, fixed, device),
-            xp.maximum(potentials, LEAST_NORMALIZER),
-        )
-        step(motion, pulls, pushes, totals, _NEW_PACE, device)
+        pulls = attraction(graph, points, fixed, device)
+        step(motion, pulls, repulsion.field(points), _NEW_PACE, device, is_joint=False)
     copies = xp.take(embedding, xp.maximum(twins, 0), axis=0)
     return xp.where(twins[:, None] >= 0, copies, points + device.put(middle))

@@ -7,7 +7,6 @@ one's cubic Taylor polynomial in the squared distance, and pairs inside the cuto
 """
 
 import math
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +14,17 @@ from scipy import fft
 from scipy.spatial.distance import pdist
 from scipy.special import binom
 
+from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup.kernels.forces import freedom_in
-from gpu_unsup.kernels.mesh import Costs, Mesh
+from gpu_unsup.kernels.mesh import Costs, Mesh, blur
 
 _FINE_SPACING = 0.47  # At a coarseness of 1
 _SPACINGS_PER_CUTOFF = 2.0
 _FEWEST_SPACINGS = 12  # Across the points, however close together they are
 _SMALLEST_EXTENT = 1e-10
 _MOST_NODES = 2**26
+_MARGIN = 6  # Nodes
+_LAST_GROWTH = 0.1  # It gets no room in the period, which only misplaces the weakest pairs.
 
 
 class Plan(NamedTuple):
@@ -31,9 +33,17 @@ class Plan(NamedTuple):
     cutoff: float  # 0 if the mesh carries everything
 
 
-def growth_allowed(extent: float) -> float:
+def growth_allowed(reach: np.ndarray, plan: Plan | None = None) -> float:
     """By what factor points may spread under one plan. Small meshes are cheap, and get more."""
-    return 1.1 + 32 / (16 + extent**2)
+    least = 1.1 + 32 / (16 + (2 * float(reach.max())) ** 2)
+    if plan is None:
+        return least
+    room = (np.divide(plan.period, 2) - _MARGIN) * plan.mesh.spacing / _extents(reach)
+    return max(least, min(float(room.min()) + _LAST_GROWTH, 3.0))
+
+
+def _extents(reach: np.ndarray) -> np.ndarray:
+    return 2 * np.maximum(reach, max(reach.max() / 2, _SMALLEST_EXTENT))
 
 
 def choose_plan(
@@ -43,13 +53,15 @@ def choose_plan(
     d = len(reach)
     if not coarseness:
         return None
-    extents = 2 * np.maximum(reach, max(reach.max() / 2, _SMALLEST_EXTENT))
+    extents = _extents(reach)
+    grown = (extents * (growth_allowed(reach) - _LAST_GROWTH)).tolist()
     fine = _FINE_SPACING * coarseness * math.sqrt(freedom_in(d))
     finest = min(fine, 2 ** math.floor(math.log2(extents.max() * coarseness / _FEWEST_SPACINGS)))
     best, least, gaps = None, costs.pair[d - 1] * n * n, None
     spacing, cutoff = finest, 0.0
     while cutoff < extents.max() / 2:
-        period = _period(extents, spacing, costs)
+        spans = (math.ceil(min(extent / spacing + _MARGIN, _MOST_NODES)) for extent in grown)
+        period = tuple(costs.period_for(span, d) for span in spans)
         cost = costs.mesh + costs.node * math.prod(period)
         if cutoff:
             if (sorting := costs.sort + costs.sorted_point * n) + costs.mesh > least:
@@ -59,18 +71,16 @@ def choose_plan(
             if sorting + near > least:
                 break
             cost += sorting + near
-        if cost < least and math.prod(period) <= _MOST_NODES:
+        if (
+            cost < least
+            and math.prod(period) <= _MOST_NODES
+            and max(period) <= costs.longest_period
+        ):
             shape = tuple(math.ceil(0.55 * length) for length in period)
             best, least = Plan(Mesh(shape, spacing), period, cutoff), cost
         spacing = max(spacing, fine) * 2 ** (1 / 3)
         cutoff = spacing * _SPACINGS_PER_CUTOFF / coarseness
     return best
-
-
-def _period(extents: np.ndarray, spacing: float, costs: Costs) -> tuple[int, ...]:
-    """Twice the points' span. The last tenth of their growth only misplaces the weakest pairs."""
-    spans = extents * (growth_allowed(extents.max()) - 0.1) / spacing + 6
-    return tuple(2 * costs.quick_length(math.ceil(min(span, _MOST_NODES))) for span in spans)
 
 
 def smoothing(cutoff: float, d: int) -> tuple[float, ...]:
@@ -81,17 +91,14 @@ def smoothing(cutoff: float, d: int) -> tuple[float, ...]:
     return c, *(float(at_cutoff * binom(power + j - 1, j) / (freedom + c) ** j) for j in range(4))
 
 
-def on_mesh(squares: np.ndarray, cutoff: float, d: int) -> np.ndarray:
+def on_mesh(squares: Array, cutoff: float, d: int, device: Device = CPU) -> Array:
     """The part of the similarity that the mesh carries, less 1."""
-    freedom, (c, *taylor) = freedom_in(d), smoothing(cutoff, d)
-    values = np.expm1(-(freedom + 1) / 2 * np.log1p(squares / freedom))
-    values[squares < c] = np.polyval(taylor[::-1], c - squares[squares < c]) - 1
-    return values
-
-
-def _blur(waves: np.ndarray) -> np.ndarray:
-    """What is left of a wave, in cycles per node, after spreading and sampling at the nodes."""
-    return ((2 + np.cos(2 * math.pi * waves)) / 3) ** 2
+    xp, freedom, (c, a0, a1, a2, a3) = device.xp, freedom_in(d), smoothing(cutoff, d)
+    values = xp.expm1(-(freedom + 1) / 2 * xp.log1p(squares / freedom))
+    if not cutoff:
+        return values
+    v = c - squares
+    return xp.where(v > 0, ((a3 * v + a2) * v + a1) * v + (a0 - 1), values)
 
 
 def ripple_of(plan: Plan) -> float:
@@ -102,19 +109,17 @@ def ripple_of(plan: Plan) -> float:
     waves = fft.rfftfreq(64)
     line = on_mesh((64 * waves * plan.mesh.spacing) ** 2, plan.cutoff, len(plan.period))
     aliases = np.sinc(waves) ** 4 * (np.sinc(waves - 1) ** 4 + np.sinc(waves + 1) ** 4)
-    return float(2 * math.pi**4 / 3 * fft.idct(fft.dct(line, 1) * aliases / _blur(waves), 1)[0])
+    return float(2 * math.pi**4 / 3 * fft.idct(fft.dct(line, 1) * aliases / blur(waves), 1)[0])
 
 
-def spectrum_of(plan: Plan) -> tuple[np.ndarray, float]:
-    """What to multiply the mesh's transform by, and a constant similarity that it leaves out.
+def similarity_on(plan: Plan, device: Device) -> tuple[Array, float]:
+    """What the mesh is convolved with, and a constant similarity that this leaves out.
 
     Without that constant, float32 would lose the differences between points that are all close.
     """
-    halves = [np.arange(length // 2 + 1) for length in plan.period]
-    squares = reduce(np.add.outer, [(half * plan.mesh.spacing) ** 2 for half in halves])
-    values = on_mesh(squares, plan.cutoff, len(halves))
-    farthest = values.min()
-    spectrum = fft.dctn(values - farthest, type=1)  # The similarity is even on every axis.
-    spectrum /= reduce(np.multiply.outer, [_blur(half / half[-1] / 2) for half in halves])
-    mirrored = [np.r_[half, half[-2:0:-1]] for half in halves[:-1]]
-    return spectrum.astype(np.float32)[np.ix_(*mirrored)], float(1 + farthest)
+    d, spacing = len(plan.period), plan.mesh.spacing
+    offsets = np.ix_(*(spacing * np.arange(length // 2 + 1) for length in plan.period))
+    squares = sum(device.put(along**2) for along in offsets)
+    corner = np.array([sum(along.max() ** 2 for along in offsets)])
+    farthest = float(on_mesh(corner, plan.cutoff, d)[0])
+    return on_mesh(squares, plan.cutoff, d, device) - farthest, 1 + farthest

@@ -10,13 +10,13 @@ from gpu_unsup._algorithms.tsne.plan import (
     choose_plan,
     on_mesh,
     ripple_of,
+    similarity_on,
     smoothing,
-    spectrum_of,
 )
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.boxes import Grid, cells_of, sorted_by_cell
-from gpu_unsup.kernels.forces import Cells, Field, add_near_field, freedom_in
-from gpu_unsup.kernels.mesh import Reading, convolved, costs_on, sample
+from gpu_unsup.kernels.forces import Cells, Field, freedom_in, with_near_field
+from gpu_unsup.kernels.mesh import Reading, convolver, costs_on, sample
 
 _SAMPLE_POINTS = 256
 _ALWAYS_EXACT = 1000  # Points, for which no mesh is quicker
@@ -51,10 +51,11 @@ class Repulsion:
         self._smooth = smoothing(plan.cutoff if plan else 0.0, self._d)
         if plan is None:
             return
-        spectrum, constant = spectrum_of(plan)
+        similarity, constant = similarity_on(plan, device)
         freedom, own = freedom_in(self._d), 1 + float(on_mesh(np.zeros(1), plan.cutoff, self._d)[0])
         level, slope = self._n * constant, -freedom / (freedom + 1) / plan.mesh.spacing
-        self._spectrum, self._at_others = device.put(spectrum), Reading(level, slope, 0.0)
+        self._convolve = convolver(similarity, plan.mesh, device)
+        self._at_others = Reading(level, slope, 0.0)
         self._at_own = Reading(level - own, slope, ripple_of(plan))
         if plan.cutoff:
             self._grid, self._runs = _boxes_for(plan, device)
@@ -62,9 +63,9 @@ class Repulsion:
     def take(self, points: Array) -> None:
         self._points, plan, device = points, self.plan, self._device
         if plan is None:
-            self._cells = Cells(points.T, *self._one_cell)
+            self._cells = Cells(points, *self._one_cell)
             return
-        self._nodes = convolved(points, plan.mesh, self._spectrum, plan.period, device)
+        self._nodes = self._convolve(points)
         if plan.cutoff:
             self._homes = cells_of(points, self._grid, device)
             in_order = sorted_by_cell(points, self._homes, self._grid.n_cells, device)
@@ -75,7 +76,7 @@ class Repulsion:
         plan, device, xp = self.plan, self._device, self._device.xp
         at = self._points if queries is None else queries
         if plan is None:
-            field = Field(xp.zeros_like(at[:, 0]), xp.zeros_like(at))
+            field = None
             homes = self._all_in_it if queries is None else device.full(at.shape[0], 0, xp.int64)
         else:
             reading = self._at_own if queries is None else self._at_others
@@ -83,8 +84,7 @@ class Repulsion:
             if not plan.cutoff:
                 return field
             homes = self._homes if queries is None else cells_of(queries, self._grid, device)
-        add_near_field(field, self._cells, queries, homes, self._smooth, device)
-        return field
+        return with_near_field(field, self._cells, queries, homes, self._smooth, device)
 
 
 def _boxes_for(plan: Plan, device: Device) -> tuple[Grid, Array]:

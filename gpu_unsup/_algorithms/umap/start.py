@@ -1,5 +1,7 @@
 """Where the descent starts. Coordinates are float64, with one line for each axis."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
@@ -9,7 +11,7 @@ from gpu_unsup._algorithms.pca.axes import Request, checked_moments, principal_a
 from gpu_unsup._algorithms.pca.projection import project
 from gpu_unsup._algorithms.umap.graph import among
 from gpu_unsup._core.blas import single_threaded_blas
-from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup.kernels.connected import components_of
 from gpu_unsup.kernels.csr_products import csr_multiplier
@@ -18,6 +20,7 @@ from gpu_unsup.kernels.take import take_rows
 
 _MOST_SOLVED = 32  # Connected components. Smaller ones keep the shape that the guide gives them.
 _LARGEST_DENSE = 200
+_MOST_EDGES_ON_HOST = 50_000  # A pass over so few takes less time than its calls to a GPU.
 _TOLERANCE = 1e-3
 _PASSES_OF_ONE_COLUMN = 35  # Wider blocks learn more in a pass, and pay more for it.
 _BUDGET = 2e9  # In multiply-adds. It buys small graphs more passes.
@@ -50,7 +53,7 @@ def spectral_start(graph: Csr, guide: Array, device: Device) -> Array:
     xp, (c, n) = device.xp, guide.shape
     count, labels = components_of(graph, device)
     if count == 1:
-        return _eigenmap(graph, guide, device)
+        return _eigenmap(graph, guide, _BUDGET, device)
 
     order = xp.astype(xp.argsort(labels, stable=True), xp.int32)
     places = xp.astype(xp.argsort(order, stable=False), xp.int32)
@@ -70,7 +73,7 @@ def spectral_start(graph: Csr, guide: Array, device: Device) -> Array:
     for first, stop in np.c_[bounds[largest], bounds[largest + 1]].tolist():
         part = among(graph, order[first:stop], places, device)
         part = part._replace(indices=part.indices - first)
-        shape = _eigenmap(part, shapes[:, first:stop], device)
+        shape = _eigenmap(part, shapes[:, first:stop], _BUDGET * (stop - first) / n, device)
         shapes[:, first:stop] = _standardised(shape, device)
     spreads = np.sqrt(device.read(add_up(_squares(shapes, device)[:, None]))[:, 0] / sizes)
     radii = (sizes / n) ** (1 / max(c, 2))
@@ -93,24 +96,35 @@ def _apart(centers: np.ndarray, radii: np.ndarray, largest: np.ndarray) -> np.nd
 
 
 @single_threaded_blas()
-def _eigenmap(graph: Csr, guide: Array, device: Device) -> Array:
+def _eigenmap(graph: Csr, guide: Array, budget: float, device: Device) -> Array:
     """The leading eigenvectors but the first of a connected graph's normalised adjacency."""
-    xp, (c, n) = device.xp, guide.shape
-    if n <= (width := c + 1):
+    (c, n), n_edges = guide.shape, graph.data.shape[0]
+    if n <= c + 1:
         return guide
-    if n <= max(_LARGEST_DENSE, 4 * width):
-        dense = csr_array(map_arrays(device.read, graph)[:3], graph.shape).toarray().astype(float)
-        roots = np.sqrt(dense.sum(axis=1))
-        return device.put(np.linalg.eigh(dense / roots / roots[:, None])[1].T[-2 : -2 - c : -1])
+    is_dense = n <= max(_LARGEST_DENSE, 4 * (c + 1))
+    if n_edges > _MOST_EDGES_ON_HOST and not is_dense:
+        return _searched(csr_multiplier(graph, device), n_edges, guide, budget, device)
+    weights, columns, offsets, _ = map_arrays(device.read, graph)
+    matrix = csr_array((weights.astype(np.float64), columns, offsets), graph.shape)
+    if not is_dense:
+        return device.put(_searched(matrix.dot, n_edges, device.read(guide), budget, CPU))
+    roots = np.sqrt(matrix.sum(axis=1))
+    vectors = np.linalg.eigh(matrix.toarray() / roots / roots[:, None])[1]
+    return device.put(vectors.T[-2 : -2 - c : -1])
 
-    multiply, ones = csr_multiplier(graph, device), device.full((1, n), 1, xp.float64)
+
+def _searched(
+    multiply: Callable[[Array], Array], n_edges: int, guide: Array, budget: float, device: Device
+) -> Array:
+    xp, n, width = device.xp, guide.shape[1], guide.shape[0] + 1
+    ones = device.full((1, n), 1, xp.float64)
     scales = 1 / xp.sqrt(multiply(ones.T))
     problem = Problem(
         lambda columns: scales * multiply(scales * columns),
-        *(n, width, 30.0 * graph.data.shape[0], device, xp.float32, _TOLERANCE),
+        *(n, width, 30.0 * n_edges, device, xp.float32, _TOLERANCE),
     )
     # A long, thin graph would take thousands of passes. Cut short, they leave a smoothed guide.
-    passes = max(round(_PASSES_OF_ONE_COLUMN / width**0.5), problem.passes_within(_BUDGET, width))
+    passes = max(round(_PASSES_OF_ONE_COLUMN / width**0.5), problem.passes_within(budget, width))
     noise = device.put(0.1 * np.random.default_rng(0).standard_normal(guide.shape, np.float32))
     size = float(device.read(xp.mean(guide * guide))) ** 0.5 or 1.0
     first = xp.astype(xp.concat([ones, guide / size + noise]) / scales.T, xp.float32)

@@ -19,4 +19,4 @@ def sorted_by_cell(
     # NumPy sorts short integers by their digits, in linear time.
     rows = np.argsort(homes.astype(np.uint16) if n_cells <= 2**16 else homes, stable=True)
     starts = np.cumulative_sum(np.bincount(homes, minlength=n_cells), include_initial=True)
-    return points.take(rows, axis=0).T, rows, starts
+    return points.take(rows, axis=0), rows, starts

@@ -27,7 +27,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     store,
     total,
 )
-from gpu_unsup.kernels.forces import Cells, Field, Motion, Pace, freedom_in
+from gpu_unsup.kernels.forces import LEAST_NORMALIZER, Cells, Field, Motion, Pace, freedom_in
 
 _NOTHING = np.empty((0, 1), np.float32)
 _LANES = PANEL_BYTES // 4
@@ -157,7 +157,7 @@ def _add_near(
     start: int,
     stop: int,
 ) -> None:
-    columns, is_own = cells.columns, queries.shape[0] == 0
+    columns, is_own = cells.points, queries.shape[0] == 0  # Here they are transposed.
     d, n = _width(axes, columns.shape[0]), columns.shape[1]
     zero, freedom, (cutoff, a0, a1, a2, a3) = splat(0, columns), max(d - 1, 1), smooth
     slope = np.float32(2 * freedom / (freedom + 1))
@@ -203,18 +203,21 @@ def _add_near(
 
 def add_near_field(
     field: Field,
+    is_new: bool,
     cells: Cells,
     queries: np.ndarray | None,
     homes: np.ndarray,
     smooth: tuple[float, ...],
     device: Device,
 ) -> None:
-    d, n = cells.columns.shape
+    n, d = cells.points.shape
+    for sums in field if is_new else ():
+        sums.fill(0)
     padded = np.zeros((d, n + _LANES), np.float32)  # Whole vectors are loaded.
-    padded[:, :n] = cells.columns
+    padded[:, :n] = cells.points.T
     queries = frozen(_NOTHING if queries is None else queries)
     numbers = tuple(map(np.float32, smooth))
-    inputs = _axes(d), cells._replace(columns=padded), queries, homes, numbers
+    inputs = _axes(d), cells._replace(points=padded), queries, homes, numbers
     pairs = n / 20 if smooth[0] else n
     spans = split_rows(len(homes), d * pairs / 2)
     for_each(lambda i, j: _add_near(*inputs, field, _spill_for(d), i, j), spans)
@@ -241,14 +244,10 @@ def _step(
 
 
 def step(
-    motion: Motion,
-    pulls: np.ndarray,
-    pushes: np.ndarray,
-    normalizers: np.ndarray,
-    pace: Pace,
-    device: Device,
+    motion: Motion, pulls: np.ndarray, field: Field, pace: Pace, is_joint: bool, device: Device
 ) -> None:
     factor = 2 + 2 / freedom_in(pulls.shape[1])
-    pushes = pushes / normalizers.reshape(-1, 1)
+    totals = field.potentials.sum() if is_joint else field.potentials[:, None]
+    pushes = field.pushes / np.maximum(totals, LEAST_NORMALIZER)
     numbers = tuple(map(np.float32, (factor * pace.exaggeration, factor, *pace[1:])))
     _step(*(a.reshape(-1) for a in (*motion, pulls, pushes)), numbers)

@@ -1,7 +1,8 @@
 """The CPU bodies of the mesh. The four nodes along the last axis make one vector."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpu_unsup.kernels.cpu.point_vectors import quad
 from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import Vector, fma, lane, load, store, total
 from gpu_unsup.kernels.forces import Field
-from gpu_unsup.kernels.mesh import Costs, Mesh, Reading
+from gpu_unsup.kernels.mesh import Costs, Mesh, Reading, blur
 
 COSTS = Costs(
     pair=(0.25, 0.3, 0.5),
@@ -23,7 +24,8 @@ COSTS = Costs(
     mesh=300_000,
     sorted_point=150,
     sort=0,
-    quick_length=partial(fft.next_fast_len, real=True),
+    period_for=lambda span, d: 2 * fft.next_fast_len(span, real=True),
+    longest_period=2**26,
 )
 _NODES_PER_BLOCK = 2**16  # A block's transform stays in the cache.
 
@@ -73,11 +75,20 @@ def _shares(points: np.ndarray, mesh: Mesh) -> np.ndarray:
     return parts.sum(axis=0) if n_parts > 1 else parts[0]
 
 
-def convolved(
-    points: np.ndarray, mesh: Mesh, spectrum: np.ndarray, period: tuple[int, ...], device: Device
-) -> np.ndarray:
+def convolver(
+    similarity: np.ndarray, mesh: Mesh, device: Device
+) -> Callable[[np.ndarray], np.ndarray]:
+    halves = [np.arange(count) for count in similarity.shape]
+    spectrum = fft.dctn(similarity, type=1)
+    spectrum /= reduce(np.multiply.outer, [blur(half / half[-1] / 2) for half in halves])
+    mirrored = [np.r_[half, half[-2:0:-1]] for half in halves[:-1]]
+    spectrum = spectrum.astype(np.float32)[np.ix_(*mirrored)]
+    period = tuple(2 * count - 2 for count in similarity.shape)
+    return lambda points: _convolved(_shares(points, mesh), spectrum, period)
+
+
+def _convolved(nodes: np.ndarray, spectrum: np.ndarray, period: tuple[int, ...]) -> np.ndarray:
     """One axis at a time, which skips the lines that hold only padding, in fixed blocks."""
-    nodes = _shares(points, mesh)
     lines, length, inner = nodes.reshape(-1, nodes.shape[-1]), period[-1], range(nodes.ndim - 1)
     waves, out = np.empty((len(lines), spectrum.shape[-1]), np.complex64), np.empty_like(lines)
 

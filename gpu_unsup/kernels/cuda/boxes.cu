@@ -17,11 +17,11 @@ __global__ void find_boxes(const float* points, int n, int d, const float* axes,
 
 // Thread i copies the point that comes i-th, and finds by bisection where cell i starts.
 __global__ void fill_boxes(const float* points, int n, int d, const long long* homes,
-                           const long long* rows, long long n_cells, float* columns,
+                           const long long* rows, long long n_cells, float* ordered,
                            long long* starts) {
   const long long i = grid_thread();
   if (i < n)
-    for (int a = 0; a < d; ++a) columns[(long long)a * n + i] = points[rows[i] * d + a];
+    for (int a = 0; a < d; ++a) ordered[i * d + a] = points[rows[i] * d + a];
   if (i > n_cells) return;
   int low = 0, high = n;
   while (low < high) {

@@ -18,7 +18,7 @@ def sorted_by_cell(
     (n, d), xp, launch = points.shape, device.xp, Launcher(device, points.dtype)
     # A radix sort makes a pass for each byte.
     rows = xp.argsort(xp.astype(homes, xp.uint16 if n_cells <= 2**16 else xp.int32))
-    columns, starts = launch.empty((d, n)), device.empty(n_cells + 1, xp.int64)
-    arguments = points, n, d, homes, rows, n_cells, columns, starts
+    ordered, starts = launch.empty((n, d)), device.empty(n_cells + 1, xp.int64)
+    arguments = points, n, d, homes, rows, n_cells, ordered, starts
     launch("fill_boxes", threads_for(max(n, n_cells + 1)), *arguments)
-    return columns, rows, starts
+    return ordered, rows, starts

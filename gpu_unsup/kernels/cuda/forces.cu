@@ -1,4 +1,4 @@
-// Contracts: attraction(), mismatch(), add_near_field() and step(). All arithmetic is float32.
+// Contracts: attraction(), mismatch(), with_near_field() and step(). All arithmetic is float32.
 //
 // Threads
 //   A team of lanes shares a query and takes its pairs in turn, then adds its sums in a fixed order.
@@ -27,45 +27,42 @@ __device__ inline void with_width(int d, Body body) {
 }
 
 // Three consecutive axes of a query, from `first`, and the sums along them.
+template <typename Axes>
 struct Pass {
   const float* query;
-  long long stride;
-  int first, d;
+  int first;
+  Axes d;
   float own[3], gaps[3], sums[3];
 
-  __device__ Pass(const float* query, long long stride, int first, int d)
-      : query(query), stride(stride), first(first), d(d), gaps{}, sums{} {
+  __device__ Pass(const float* query, int first, Axes d)
+      : query(query), first(first), d(d), gaps{}, sums{} {
 #pragma unroll
-    for (int a = 0; a < 3; ++a) own[a] = first + a < d ? query[(first + a) * stride] : 0.0f;
+    for (int a = 0; a < 3; ++a) own[a] = first + a < d ? query[first + a] : 0.0f;
   }
 
-  // The squared distance to a point whose axes lie `step` apart.
-  __device__ float meet(const float* __restrict__ point, long long step) {
+  // The squared distance to one of the points.
+  __device__ float meet(const float* __restrict__ points, int number) {
+    const float* point = points + (long long)number * d;
+    if (Axes::is_two) {  // In one load, since scattered loads are what limits the attraction.
+      struct alignas(8) Pair {
+        float x, y;
+      };
+      const Pair other = *(const Pair*)point;
+      gaps[0] = own[0] - other.x, gaps[1] = own[1] - other.y;
+      return fma(gaps[1], gaps[1], gaps[0] * gaps[0]);
+    }
     float square = 0;
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
       if (first + a >= d) continue;
-      gaps[a] = own[a] - point[(first + a) * step];
+      gaps[a] = own[a] - point[first + a];
       square = fma(gaps[a], gaps[a], square);
     }
     if (d <= 3) return square;
     square = 0;
 #pragma unroll 2
-    for (int a = 0; a < d; ++a) {
-      const float gap = query[a * stride] - point[a * step];
-      square = fma(gap, gap, square);
-    }
+    for (int a = 0; a < d; ++a) square = fma(query[a] - point[a], query[a] - point[a], square);
     return square;
-  }
-
-  // The same in one load, since scattered loads are what limits the attraction.
-  __device__ float meet_in_plane(const float* __restrict__ point) {
-    struct alignas(8) Pair {
-      float x, y;
-    };
-    const Pair other = *(const Pair*)point;
-    gaps[0] = own[0] - other.x, gaps[1] = own[1] - other.y;
-    return fma(gaps[1], gaps[1], gaps[0] * gaps[0]);
   }
 
   __device__ void add(float strength) {
@@ -99,11 +96,11 @@ __global__ void follow_edges(long long first_block, const float* __restrict__ we
   const long long start = offsets[i] + member, end = own < m ? offsets[i + 1] : 0;
   const bool writes = own < m && member == 0;
   if (costs) {
-    Pass pass(queries + i * n_axes, 1, 0, n_axes);
+    Pass<Width<0>> pass(queries + i * n_axes, 0, {n_axes});
     const float freedom = max(n_axes - 1, 1);
     float cost = 0;
     for (long long at = start; at < end; at += EDGE_TEAM) {
-      const float spread = 1 + pass.meet(points + (long long)columns[at] * n_axes, 1) / freedom;
+      const float spread = 1 + pass.meet(points, columns[at]) / freedom;
       const float weight = weights[at];
       if (weight > 0) cost += weight * fma(log(spread), (freedom + 1) / 2, log(weight));
     }
@@ -115,7 +112,7 @@ __global__ void follow_edges(long long first_block, const float* __restrict__ we
     const int d = width;
     const float inverse = 1.0f / max(d - 1, 1);
     for (int first = 0; first < d; first += 3) {
-      Pass pass(queries + i * d, 1, first, d);
+      Pass<decltype(width)> pass(queries + i * d, first, width);
       for (long long at = start; at < end; at += EDGE_TEAM * EDGES_AT_ONCE) {
         int others[EDGES_AT_ONCE];
         float strengths[EDGES_AT_ONCE];
@@ -127,8 +124,7 @@ __global__ void follow_edges(long long first_block, const float* __restrict__ we
         }
 #pragma unroll
         for (int e = 0; e < EDGES_AT_ONCE; ++e) {
-          const float* point = points + (long long)others[e] * d;
-          const float square = width.is_two ? pass.meet_in_plane(point) : pass.meet(point, 1);
+          const float square = pass.meet(points, others[e]);
           pass.add(__fdividef(strengths[e], fma(square, inverse, 1.0f)));
         }
       }
@@ -138,12 +134,11 @@ __global__ void follow_edges(long long first_block, const float* __restrict__ we
 }
 
 // Without `queries`, teams take the points in order of cell, so those of a warp share their loads.
-__global__ void add_near_field(long long first_block, const float* __restrict__ columns,
+__global__ void add_near_field(long long first_block, const float* __restrict__ points,
                                const long long* rows, const long long* starts,
-                               const long long* runs, int n_runs, int n, int n_axes,
-                               const float* queries, const long long* homes, int m, float cutoff,
-                               float a0, float a1, float a2, float a3, float* potentials,
-                               float* pushes) {
+                               const long long* runs, int n_runs, int n_axes, const float* queries,
+                               const long long* homes, int m, float cutoff, float a0, float a1,
+                               float a2, float a3, int adds, float* potentials, float* pushes) {
   const long long own = (first_block * THREADS + grid_thread()) / NEAR_TEAM;
   const long long place = min(own, m - 1LL), i = queries ? place : rows[place];
   const int member = threadIdx.x % NEAR_TEAM, itself = queries ? -1 : place;
@@ -153,13 +148,13 @@ __global__ void add_near_field(long long first_block, const float* __restrict__ 
     const float inverse = 1.0f / freedom, slope = 2.0f * freedom / (freedom + 1);
     const float b0 = slope * a1, b1 = slope * 2 * a2, b2 = slope * 3 * a3;
     for (int first = 0; first < d; first += 3) {
-      Pass pass(queries ? queries + i * d : columns + place, queries ? 1 : n, first, d);
+      Pass<decltype(width)> pass(queries ? queries + i * d : points + place * d, first, width);
       float potential = 0;
       for (int run = 0; run < n_runs && own < m; ++run) {
         const int end = starts[homes[i] + runs[2 * run + 1]];
 #pragma unroll 4
         for (int at = starts[homes[i] + runs[2 * run]] + member; at < end; at += NEAR_TEAM) {
-          const float square = pass.meet(columns + at, n), v = cutoff - square;
+          const float square = pass.meet(points, at), v = cutoff - square;
           const bool is_left_out = at == itself || (cutoff > 0 && v <= 0);
           const float spread = fma(square, inverse, 1.0f), root = rsqrtf(spread);
           const float closeness = freedom % 2 ? __fdividef(1.0f, spread) : root * root;
@@ -170,20 +165,33 @@ __global__ void add_near_field(long long first_block, const float* __restrict__ 
         }
       }
       potential = lane_sum(potential, 1, NEAR_TEAM);
-      if (writes && first == 0) potentials[i] += potential;
-      pass.finish(NEAR_TEAM, writes ? pushes + i * d : nullptr, true);
+      if (writes && first == 0) potentials[i] = adds ? potentials[i] + potential : potential;
+      pass.finish(NEAR_TEAM, writes ? pushes + i * d : nullptr, adds);
     }
   });
 }
 
-// One thread per coordinate. `per_normalizer` coordinates in a row share a normalizer.
+// Each block leaves a partial sum.
+__global__ void sum_potentials(const float* __restrict__ potentials, int m, float* sums) {
+  float sum = 0;
+#pragma unroll 4
+  for (long long i = grid_thread(); i < m; i += grid_threads()) sum += potentials[i];
+  sum = block_sum(sum);
+  if (threadIdx.x == 0) sums[blockIdx.x] = sum;
+}
+
+// One thread per coordinate. `totals` has `n_parts` partial sums, which every warp adds up, or with
+// none, a number for each point.
 __global__ void step_downhill(float* points, float* velocities, float* gains, float* pulls,
-                              const float* pushes, const float* normalizers, long long size,
-                              long long per_normalizer, float factor, float exaggeration,
+                              const float* pushes, const float* totals, int n_parts, long long size,
+                              int d, float least_total, float factor, float exaggeration,
                               float momentum, float learning_rate) {
+  float total = 0;
+  for (int part = lane_index(); part < n_parts; part += WARP) total += totals[part];
+  total = lane_sum(total);
   const long long at = grid_thread();
   if (at >= size) return;
-  const float push = pushes[at] / normalizers[at / per_normalizer];
+  const float push = pushes[at] / fmax(n_parts ? total : totals[at / d], least_total);
   const float gradient = factor * (exaggeration * pulls[at] - push), before = velocities[at];
   const bool is_downhill = before > 0 ? gradient < 0 : before < 0 && gradient > 0;
   gains[at] = is_downhill ? gains[at] + 0.2f : fmax(gains[at] * 0.8f, 0.01f);

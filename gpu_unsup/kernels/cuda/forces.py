@@ -5,9 +5,10 @@ from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.cuda.catalog import constant
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
-from gpu_unsup.kernels.forces import Cells, Field, Motion, Pace, freedom_in
+from gpu_unsup.kernels.forces import LEAST_NORMALIZER, Cells, Field, Motion, Pace, freedom_in
 
 _EDGE_TEAM, _NEAR_TEAM = (constant("forces.cu", name) for name in ("EDGE_TEAM", "NEAR_TEAM"))
+_MOST_PARTIAL_SUMS = 128  # Whatever the card, which so has no say in their order
 
 
 def _steps(pairs: int, d: int) -> int:
@@ -31,28 +32,26 @@ def follow_edges(
 
 def add_near_field(
     field: Field,
+    is_new: bool,
     cells: Cells,
     queries: Array | None,
     homes: Array,
     smooth: tuple[float, ...],
     device: Device,
 ) -> None:
-    (d, n), m, launch = cells.columns.shape, homes.shape[0], Launcher(device, cells.columns.dtype)
-    points = device.adopt(cells.columns), *cells[1:], cells.runs.shape[0], n, d
-    arguments = *points, queries, homes, m, *smooth, *field
+    (n, d), m, launch = cells.points.shape, homes.shape[0], Launcher(device, cells.points.dtype)
+    arguments = *cells, cells.runs.shape[0], d, queries, homes, m, *smooth, not is_new, *field
     blocks, steps = threads_for(m * _NEAR_TEAM), _steps(n // _NEAR_TEAM, d)
     launch.in_turns("add_near_field", blocks, steps, *arguments)
 
 
 def step(
-    motion: Motion,
-    pulls: Array,
-    pushes: Array,
-    normalizers: Array,
-    pace: Pace,
-    device: Device,
+    motion: Motion, pulls: Array, field: Field, pace: Pace, is_joint: bool, device: Device
 ) -> None:
-    size, factor = pulls.size, 2 + 2 / freedom_in(pulls.shape[1])
-    arrays = *motion, pulls, pushes, normalizers
-    numbers = size, size // normalizers.size, factor, *pace
-    Launcher(device, pulls.dtype)("step_downhill", threads_for(size), *arrays, *numbers)
+    (m, d), launch, totals = pulls.shape, Launcher(device, pulls.dtype), field.potentials
+    if n_parts := min(threads_for(m), _MOST_PARTIAL_SUMS) if is_joint else 0:
+        totals = launch.empty(n_parts)
+        launch("sum_potentials", n_parts, field.potentials, m, totals)
+    arrays = *motion, pulls, field.pushes, totals
+    numbers = n_parts, m * d, d, LEAST_NORMALIZER, 2 + 2 / freedom_in(d), *pace
+    launch("step_downhill", threads_for(m * d), *arrays, *numbers)

@@ -1,4 +1,4 @@
-// Contracts: convolved() and sample().
+// Contracts: convolver() and sample().
 //
 // Axes are counted from the last, and one that the mesh lacks has a single node.
 //
@@ -60,29 +60,16 @@ __global__ void spread_points(const float* points, int n, int d, int nz, int ny,
   });
 }
 
-// Adds up the copies, into the corner of a period that is otherwise zero. One thread per node of it.
-__global__ void pad_nodes(const unsigned long long* __restrict__ shares, int copies, int nz, int ny,
-                          int nx, int pz, int py, int px, float unit, float* nodes) {
-  const int at = grid_thread(), x = at % px, y = at / px % py, z = at / px / py;
-  if (z >= pz) return;
-  unsigned long long total = 0;
-  if (x < nx && y < ny && z < nz) {
-#pragma unroll 8
-    for (int copy = 0; copy < copies; ++copy) total += shares[((copy * nz + z) * ny + y) * nx + x];
-  }
-  nodes[at] = total * unit;
-}
-
-// One thread per query. The array of `nodes` ends in axes of lengths `py` and `px`.
-__global__ void sample_mesh(const float* queries, int m, int d, int nz, int ny, int nx, int py,
-                            int px, float scale, const float* __restrict__ nodes, float level,
-                            float slope, float ripple, float* potentials, float* pushes) {
+// One thread per query.
+__global__ void sample_mesh(const float* queries, int m, int d, int nz, int ny, int nx, float scale,
+                            const float* __restrict__ nodes, float level, float slope, float ripple,
+                            float* potentials, float* pushes) {
   const long long i = grid_thread();
   if (i >= m) return;
   const float* point = queries + i * d;
   const Spline x(point, d - 1, nx, scale), y(point, d - 2, ny, scale), z(point, d - 3, nz, scale);
   float value = 0, by_x = 0, by_y = 0, by_z = 0;
-  each_line(x, y, z, px, py, [&](long long line, int b, int c) {
+  each_line(x, y, z, nx, ny, [&](long long line, int b, int c) {
 #pragma unroll
     for (int a = 0; a < SUPPORT; ++a) {
       const float node = nodes[line + a];

@@ -4,7 +4,10 @@ from functools import partial
 
 from tests.kernels import test_affinities, test_forces
 
-BARRIERS = {}
+BARRIERS = dict.fromkeys(
+    ["The stage is complete.", "The lines are loaded.", "The waves are weighed."],
+    test_forces.check_convolution,
+)
 MASKED_BARRIERS = []
 FAULTS = {
     "an entropy without its first moment": (
@@ -36,7 +39,7 @@ FAULTS = {
     "a copy of the mesh left out": (
         "copy < copies; ++copy) total += shares",
         "copy < copies - 1; ++copy) total += shares",
-        partial(test_forces.check_mesh, d=1),
+        test_forces.check_convolution,
     ),
     "an edge past the end of its line": (
         "at + e * EDGE_TEAM < end",
@@ -47,6 +50,16 @@ FAULTS = {
         "homes[rows[middle]] < i",
         "homes[rows[middle]] <= i",
         test_forces.check_cells,
+    ),
+    "shares left for the next call": (
+        "n_in + at] = 0;",
+        "n_in + at] += 0;",
+        test_forces.check_convolution,
+    ),
+    "a backward transform that turns forward": (
+        "{turn.re, -turn.im}",
+        "{turn.re, turn.im}",
+        test_forces.check_convolution,
     ),
     "a gain without a floor": ("0.8f, 0.01f)", "0.8f, 0.0f)", test_forces.check_step),
 }
