@@ -60,6 +60,7 @@ nav:
   - Reference:
       - api.md
       - devices.md
+      - large_data.md
       - precision.md
       - benchmarks.md
   - Internals:
