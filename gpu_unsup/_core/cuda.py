@@ -88,7 +88,10 @@ class CudaDevice(Device):
         try:
             with self._current():
                 yield
-        except self._out_of_memory as error:
+        except MemoryError as error:
+            # Thrust, which sorts for CuPy, reports a full card in C++'s words.
+            if not isinstance(error, self._out_of_memory) and "bad_alloc" not in str(error):
+                raise
             raise DeviceMemoryError(
                 f"The job does not fit in the memory of {self.name} ({self.description}): {error} "
                 "Free other arrays on the GPU, use float32 or fewer rows, lower scikit-learn's "

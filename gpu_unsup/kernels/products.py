@@ -10,7 +10,7 @@ from gpu_unsup.kernels.rows import Rows
 class CentredProducts(Protocol):
     """Of A = (rows - mean) * factor, worked out in float64 and rounded to float32.
 
-    Entries are as exact as a float32 product's, but for an error in each value of up to 2**-38 of
+    Entries are as exact as a float32 product's, but for an error in each value of up to 2**-36 of
     the length of its vector.
     """
 

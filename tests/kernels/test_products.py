@@ -35,6 +35,20 @@ def test_products_have_float32_accuracy(gpu_backend, n, d, k, unit):
     check_products(gpu_backend.device, n, d, k, unit)
 
 
+def check_uneven_rows(device):
+    """Rows whose size lies in a few columns, so that a sample of them misjudges it."""
+    X = np.random.default_rng(0).normal(size=(40, 200)).astype(np.float32)
+    X[np.arange(40), 5 * np.arange(40)] *= 1e5
+    X[::7, 40:] = 0
+    products = centred_products(Rows(device.put(X), device, np.inf), device.put(np.zeros(200)), 1.0)
+    sums = device.read(products.times(device.put(np.ones((200, 1)))))[:, 0]
+    assert (abs(sums - X.sum(axis=1, dtype=np.float64)) <= 6e-7 * abs(X).sum(axis=1)).all()
+
+
+def test_uneven_rows(gpu_backend):
+    check_uneven_rows(gpu_backend.device)
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("product", ["cross", "times"])
 def test_a_value_that_is_not_finite_is_noticed(gpu_backend, bad, product):

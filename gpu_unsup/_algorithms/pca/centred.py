@@ -73,7 +73,7 @@ class Centred:
         return out
 
     def times_roughly(self, columns: Array) -> Array:
-        """A @ columns in the rows' dtype, perhaps blind to values under 1e-11 of their row."""
+        """A @ columns in the rows' dtype, perhaps blind to values under 1e-10 of their row."""
         return self._fused.times(columns) if self._fused else self.times(columns, self.rows.dtype)
 
     def cross(self, dtype: Any, basis: Array | None = None) -> Array:

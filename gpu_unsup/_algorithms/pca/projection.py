@@ -21,7 +21,8 @@ def project(
     """
     are_alike = variances is not None and (variances > _ALIKE_VARIANCES * variances[:1]).all()
     # Whitening tiny rows makes directions that float32 cannot hold, so the rows take their size.
-    unit = 2.0 ** -max(math.frexp(abs(directions).max(initial=0))[1] - 1, 0)
+    largest = max(directions.max(initial=0), -directions.min(initial=0))
+    unit = 2.0 ** -max(math.frexp(largest)[1] - 1, 0)
     matrix = centred(rows, mean, unit)
     columns = rows.device.put(directions.T * unit)
     with np.errstate(invalid="ignore"):

@@ -13,58 +13,73 @@ __device__ inline Four four_of(const float* values, int first, int count, int st
   return four;
 }
 
+// Of the power of two at or below a length, within float's range.
+__device__ inline int exponent_of(double sq_length) {
+  const int bits = __double_as_longlong(sq_length) >> 52 & 0x7ff;
+  return min(max((bits - 1023) >> 1, -126), 127);
+}
+
 // Splits one point, by a quad. `load(column)` fetches the four values from that column on, and
 // `map(value, column)` centres one of them, giving 0 past the point's end.
-// A point that is not finite gets a NaN scale, and sets `not_finite`.
+//
+// Invariants
+//   - The scale is guessed from a few steps, so that most points are read once. It ends between a
+//     quarter of the length and four times it, and depends on this point alone.
+//   - A point that is not finite sets `not_finite`.
 template <typename Load, typename Map>
 __device__ inline void split_point(Load load, Map map, unsigned point, int steps, uint4* halves,
                                    Size* sizes, int* not_finite) {
-  auto visit = [&](int first, auto take) {
+  // Passes some steps to `take`, and returns this lane's part of their squared length.
+  auto visit = [&](int first, int stride, auto take) {
+    auto column = [&](int s) { return (first + s * stride) * STEP_COLUMNS + 4 * quad_lane(); };
     Four loaded[STEPS_AHEAD];
-    const int column = first * STEP_COLUMNS + 4 * quad_lane();
 #pragma unroll
-    for (int s = 0; s < STEPS_AHEAD; ++s) loaded[s] = load(column + s * STEP_COLUMNS);
+    for (int s = 0; s < STEPS_AHEAD; ++s) loaded[s] = load(column(s));
+    double squares = 0;
 #pragma unroll
     for (int s = 0; s < STEPS_AHEAD; ++s) {
-      if (first + s >= steps) break;
+      if (first + s * stride >= steps) break;
       double values[4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) values[i] = map(loaded[s].at[i], column + s * STEP_COLUMNS + i);
-      take(first + s, values);
+      for (int i = 0; i < 4; ++i) {
+        values[i] = map(loaded[s].at[i], column(s) + i);
+        squares = fma(values[i], values[i], squares);
+      }
+      take(first + s * stride, values);
     }
+    return squares;
   };
 
-  double sq_length = 0;
-  for (int first = 0; first < steps; first += STEPS_AHEAD)
-    visit(first, [&](int, const double (&values)[4]) {
+  const int stride = ceil_div(steps, STEPS_AHEAD);
+  const double sampled = visit(stride / 2, stride, [](int, const double(&)[4]) {});
+  int power = exponent_of(stride * lane_sum(sampled, 1, QUAD));
+  double sq_length;
+  bool is_unfit;
+  do {
+    const double lift = __longlong_as_double((1023LL - power) << 52) * SPLIT_LIFT;
+    sq_length = 0;
+    for (int first = 0; first < steps; first += STEPS_AHEAD)
+      sq_length += visit(first, 1, [&](int step, const double(&values)[4]) {
+        unsigned high[2], low[2];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) sq_length = fma(values[i], values[i], sq_length);
-    });
-  sq_length = lane_sum(sq_length, 1, QUAD);
-  const bool is_finite = sq_length - sq_length == 0;
-  const int bits = is_finite ? __double_as_longlong(sq_length) >> 52 : 0;
-  const int power = min(max((bits - 1023) >> 1, -126), 127);
-  const double lift = __longlong_as_double((1023LL - power) << 52) * SPLIT_LIFT;
-  if (quad_lane() == 0) {
-    sizes[point] = {is_finite ? __int_as_float((power + 127) << 23) : infinity() * 0,
-                    float(sq_length)};
-    if (!is_finite) atomicMax(not_finite, 1);
-  }
+        for (int i = 0; i < 2; ++i) {
+          const float even = values[2 * i] * lift, odd = values[2 * i + 1] * lift;
+          float high_even, high_odd;
+          high[i] = pack_halves(even, odd);
+          unpack_halves(high[i], high_even, high_odd);
+          low[i] = pack_halves(even - high_even, odd - high_odd);
+        }
+        halves[split_place(point, steps) + step * WARP] = {high[0], high[1], low[0], low[1]};
+      });
+    sq_length = lane_sum(sq_length, 1, QUAD);
+    const int measured = exponent_of(sq_length);
+    is_unfit = measured > power + 1 || measured < power - 2;
+    if (is_unfit) power = measured;
+  } while (__ballot_sync(ALL_LANES, is_unfit));
 
-  // Backwards, because the last values read are the likeliest to be in cache.
-  for (int first = (steps - 1) / STEPS_AHEAD * STEPS_AHEAD; first >= 0; first -= STEPS_AHEAD)
-    visit(first, [&](int step, const double (&values)[4]) {
-      unsigned high[2], low[2];
-#pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        const float even = values[2 * i] * lift, odd = values[2 * i + 1] * lift;
-        float high_even, high_odd;
-        high[i] = pack_halves(even, odd);
-        unpack_halves(high[i], high_even, high_odd);
-        low[i] = pack_halves(even - high_even, odd - high_odd);
-      }
-      halves[split_place(point, steps) + step * WARP] = {high[0], high[1], low[0], low[1]};
-    });
+  if (quad_lane() > 0) return;
+  sizes[point] = {__int_as_float((power + 127) << 23), float(sq_length)};
+  if (sq_length - sq_length != 0) atomicMax(not_finite, 1);
 }
 
 // Point i is `(X[order[i]] - origin) * factor`; null `order` takes the rows as they come.

@@ -11,7 +11,7 @@ constexpr int SPLIT_GROUP = 8;
 constexpr float SPLIT_LIFT = 0x1p13f;
 
 struct alignas(8) Size {
-  float scale;  // The power of two at or below the length.
+  float scale;  // A power of two near the length.
   float sq_length;
 };
 

@@ -172,6 +172,10 @@ def test_running_out_of_memory_names_the_card_and_the_remedy(machine):
     message = r"cuda:0 \(Some Card.*5,000 bytes.*float32"
     with pytest.raises(DeviceMemoryError, match=message), gpu.active():
         raise error
+    with pytest.raises(DeviceMemoryError), gpu.active():
+        raise MemoryError("std::bad_alloc")
+    with pytest.raises(MemoryError, match=r"^on the host$"), gpu.active():
+        raise MemoryError("on the host")
     assert len(calls(machine, "__enter__")) == len(calls(machine, "__exit__"))
 
 
