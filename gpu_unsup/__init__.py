@@ -1,7 +1,10 @@
 """Unsupervised learning with scikit-learn's interface and answers, on the CPU or a CUDA GPU."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from gpu_unsup._core.absent import absent
 
 if TYPE_CHECKING:
     from sklearn import config_context as config_context
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
     from gpu_unsup.mixture import *  # noqa: F403
     from gpu_unsup.model_selection import *  # noqa: F403
     from gpu_unsup.neighbors import *  # noqa: F403
+    from gpu_unsup.patching import patch_report as patch_report
+    from gpu_unsup.patching import patch_sklearn as patch_sklearn
+    from gpu_unsup.patching import unpatch_sklearn as unpatch_sklearn
     from gpu_unsup.persistence import load as load
     from gpu_unsup.persistence import save as save
     from gpu_unsup.preprocessing import *  # noqa: F403
@@ -63,6 +69,7 @@ _SUBPACKAGES = {
         "kneighbors_graph",
         "radius_neighbors_graph",
     ),
+    "patching": ("patch_report", "patch_sklearn", "unpatch_sklearn"),
     "persistence": ("load", "save"),
     "preprocessing": ("StandardScaler",),
 }
@@ -82,7 +89,7 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         globals()[name] = getattr(import_module(_HOMES[name]), name)
         return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise absent(__name__, name, sys._getframe(1))
 
 
 def __dir__() -> list[str]:

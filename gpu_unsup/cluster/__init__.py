@@ -1,5 +1,6 @@
 """Clustering."""
 
+from gpu_unsup._core.absent import explain_absent_names
 from gpu_unsup.cluster._agglomerative import AgglomerativeClustering, linkage
 from gpu_unsup.cluster._dbscan import DBSCAN, dbscan, k_distances
 from gpu_unsup.cluster._hdbscan import HDBSCAN
@@ -21,3 +22,5 @@ __all__ = [
     "kmeans_plusplus",
     "linkage",
 ]
+
+explain_absent_names(__name__)

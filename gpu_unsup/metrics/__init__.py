@@ -1,5 +1,6 @@
 """Scores of clusterings, and distances."""
 
+from gpu_unsup._core.absent import explain_absent_names
 from gpu_unsup.metrics._agreement import (
     adjusted_mutual_info_score,
     adjusted_rand_score,
@@ -27,3 +28,5 @@ __all__ = [
     "silhouette_samples",
     "silhouette_score",
 ]
+
+explain_absent_names(__name__)

@@ -1,0 +1,189 @@
+"""Subclasses of the originals that hand their work to this library's estimators.
+
+A stand-in has the original's parameters, tags and methods. After a fit here it holds our estimator,
+the *engine*, and shows its fitted attributes. Without an engine, it is in effect the original.
+"""
+
+from abc import ABCMeta
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any, ClassVar, Self
+
+from sklearn.exceptions import NotFittedError
+
+import gpu_unsup
+from gpu_unsup.patching import _originals
+from gpu_unsup.patching._fallback import call_on_numpy, library_of, ours_or_theirs
+from gpu_unsup.patching._report import record
+from gpu_unsup.patching._settings import may_fall_back
+
+# Their originals keep the rows too. The others' methods need little but the public attributes.
+_KEEP_ROWS = ("KernelPCA", "KNeighborsTransformer", "NearestNeighbors", "UMAP")
+# The model whose original method is running, and whose calls to itself must stay there.
+_falling_back: ContextVar[object] = ContextVar("falling_back", default=None)
+
+
+class _CountsOriginals(ABCMeta):
+    """Makes a model that was built inside scikit-learn, or loaded, an instance of the stand-in."""
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return vars(cls).get("_original", cls) in getattr(other, "__mro__", ())
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return issubclass(type(instance), cls)
+
+
+class _StandIn:
+    _original: ClassVar[Any]
+    _stand_in: ClassVar[type]
+    _engine: Any = None
+    _repeat_fit: tuple[dict[str, Any], tuple, dict[str, Any]] | None = None
+    _has_callbacks = False
+
+    def _run_ours(self, method: str, args: tuple, kwargs: dict[str, Any]) -> Any:
+        self._refuse_what_would_differ(method, args, kwargs)
+        name = self._original.__name__
+        parameters = _originals.changed_parameters(self, self._original)
+        engine = self._engine_for(method, parameters)
+        result = call_on_numpy(getattr(engine, method), args, kwargs)
+        if _is_fit(method):
+            self._forget_fit()
+            vars(self).update(_fitted_attributes(engine), _engine=engine)
+            if name in _KEEP_ROWS:
+                self._repeat_fit = (parameters, args, kwargs)
+        place = f"gpu_unsup ({engine.device_})" if _is_fit(method) else "gpu_unsup"
+        record(f"{name}.{method}", place)
+        return self if result is engine else result
+
+    def _refuse_what_would_differ(self, method: str, args: tuple, kwargs: dict[str, Any]) -> None:
+        name = self._original.__name__
+        if not hasattr(getattr(gpu_unsup, name), method):
+            raise TypeError(f"gpu_unsup's {name} has no {method}.")
+        if overridden := _originals.overridden_method(type(self), self._stand_in):
+            raise TypeError(f"The subclass {type(self).__name__} overrides {overridden}.")
+        if self._has_callbacks:
+            raise TypeError("gpu_unsup does not call callbacks.")
+        if name == "StandardScaler" and method.endswith("transform"):
+            copy = args[1] if args[1:] and not _is_fit(method) else kwargs.get("copy")
+            if not (self.copy if copy is None else copy):
+                raise ValueError("gpu_unsup does not scale in place, as copy=False asks.")
+        if self._engine is None and not _is_fit(method):
+            raise NotFittedError(f"This {name} is not fitted yet, or not by gpu_unsup.")
+        if self._engine is None and self._continues(method) and _fitted_attributes(self):
+            raise ValueError("It continues a fit that gpu_unsup did not make.")
+
+    def _engine_for(self, method: str, parameters: dict[str, Any]) -> Any:
+        """Our estimator, with the parameters and fitted attributes as the user has left them."""
+        engine = getattr(gpu_unsup, self._original.__name__)()
+        if unknown := parameters.keys() - vars(engine).keys():
+            raise TypeError(f"gpu_unsup has no parameter {min(unknown)!r}.")
+        vars(engine).update(parameters)
+        if self._engine is not None:
+            kept = vars(self._engine)
+            shown = {k: value for k, value in _fitted_attributes(self).items() if k in kept}
+            if not _is_fit(method):
+                kept.update(vars(engine), **shown)
+                return self._engine
+            if self._continues(method):  # In a new object, as a shallow copy may share the old.
+                vars(engine).update({**kept, **vars(engine), **shown})
+        if hasattr(engine, "set_output"):
+            engine.set_output(transform="default")  # The stand-in makes the frames.
+        return engine
+
+    def _run_theirs(self, method: str, args: tuple, kwargs: dict[str, Any], why: Exception) -> Any:
+        before, token = dict(vars(self)), _falling_back.set(self)
+        try:
+            if _is_fit(method) and self._engine is not None:
+                if self._continues(method):
+                    self._drop_engine()
+                else:
+                    self._forget_fit()
+            return getattr(self._original, method)(self, *args, **kwargs)
+        except BaseException as error:
+            if before.get("_engine") is not None:
+                self.__dict__ = before
+                if isinstance(error, AttributeError) and error.obj is self:
+                    raise why from None  # The original lacks its private state, so cannot judge.
+            raise
+        finally:
+            _falling_back.reset(token)
+
+    def _continues(self, method: str) -> bool:
+        return method == "partial_fit" or bool(vars(self).get("warm_start"))
+
+    def _forget_fit(self) -> None:
+        shown = _fitted_attributes(self._engine) if self._engine is not None else ()
+        for name in {*shown, *_originals.fitted_state(self._original), "feature_names_in_"}:
+            vars(self).pop(name, None)
+        self._drop_engine()
+
+    def _drop_engine(self) -> None:
+        for name in ("_engine", "_repeat_fit", "device_"):
+            vars(self).pop(name, None)
+
+    def __getattr__(self, name: str) -> Any:
+        is_private_state = name.startswith("_") and name in _originals.fitted_state(self._original)
+        if is_private_state and self._engine is not None:
+            if self._repeat_fit is None or not may_fall_back():
+                message = f"gpu_unsup fitted this {type(self).__name__}, and does not set {name}."
+                raise AttributeError(message, name=name, obj=self)
+            self._become_original(name, *self._repeat_fit)
+        return object.__getattribute__(self, name)
+
+    def _become_original(
+        self, needed: str, parameters: dict[str, Any], args: tuple, kwargs: dict[str, Any]
+    ) -> None:
+        """Take private state from a fit of the original. The results already shown stay."""
+        refitted = self._original(**parameters).fit(*args, **kwargs)
+        self._drop_engine()
+        self.__dict__ = {**vars(refitted), **vars(self)}
+        reason = f"Fitted again, for its private attribute {needed}."
+        record(f"{self._original.__name__}.fit", library_of(self._original), reason)
+
+    def __sklearn_clone__(self) -> Self:
+        clone = self._original.__sklearn_clone__(self)
+        if self._has_callbacks:
+            clone._has_callbacks = True
+        return clone
+
+
+def class_for(original: Any) -> type:
+    members: dict[str, Any] = {
+        name: _method_for(original, name) for name in _originals.working_methods(original)
+    }
+    if hasattr(original, "set_callbacks"):
+        members["set_callbacks"] = _noting_callbacks(original.set_callbacks)
+    members.update(_original=original, __doc__=original.__doc__)
+    stand_in: Any = _CountsOriginals(original.__name__, (_StandIn, original), members)
+    stand_in._stand_in = stand_in
+    return stand_in
+
+
+def _method_for(original: Any, method: str) -> Callable[..., Any]:
+    @wraps(getattr(original, method))
+    def stand_in(self: _StandIn, *args: Any, **kwargs: Any) -> Any:
+        if _falling_back.get() is self:
+            return getattr(original, method)(self, *args, **kwargs)
+        ours = partial(self._run_ours, method, args, kwargs)
+        theirs = partial(self._run_theirs, method, args, kwargs)
+        return ours_or_theirs(f"{original.__name__}.{method}", original, ours, theirs)
+
+    return stand_in
+
+
+def _noting_callbacks(set_callbacks: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(set_callbacks)
+    def noting(self: _StandIn, *callbacks: Any) -> Any:
+        self._has_callbacks = bool(callbacks)
+        return set_callbacks(self, *callbacks)
+
+    return noting
+
+
+def _is_fit(method: str) -> bool:
+    return "fit" in method.split("_")
+
+
+def _fitted_attributes(model: Any) -> dict[str, Any]:
+    return {k: value for k, value in vars(model).items() if k.endswith("_") and k[0] != "_"}
