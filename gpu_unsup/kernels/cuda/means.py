@@ -61,12 +61,12 @@ class ExactMeans:
 
     def update(self, labels: Array) -> tuple[Array, Array, Array]:
         rows, k, totals = self._rows, self._k, self._totals
-        (n, d), empty, float64 = rows.shape, rows.device.empty, rows.device.xp.float64
-        inputs = rows.values, n, d, k, self._block_rows, *self._windows, labels
-        self._launch("post_moves", ceil_div(n, self._block_rows), *inputs, self._previous, totals)
-        results = empty((k, d), float64), empty(k, float64), empty(1, float64)
-        inputs = totals, d, k, *self._windows
-        self._launch("divide_totals", threads_for(k * d), *inputs, *results)
+        (n, d), xp = rows.shape, rows.device.xp
+        moves = n, d, k, self._block_rows, *self._windows, labels, self._previous, totals
+        self._launch("post_moves", ceil_div(n, self._block_rows), rows.values, *moves)
+        means, weights, n_moved = (rows.device.empty(size, xp.float64) for size in ((k, d), k, 1))
+        results = means, weights, n_moved
+        self._launch("divide_totals", threads_for(k * d), totals, d, k, *self._windows, *results)
         return results
 
 

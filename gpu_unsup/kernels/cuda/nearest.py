@@ -33,6 +33,7 @@ _PACKING_LANES = constant("prepare.cu", "PACKING_LANES")
 _SHORT_COLUMNS = SLAB * constant("screen_tensor.cu", "SHORT_SLABS")
 _MEDIUM_COLUMNS = SLAB * constant("screen_tensor.cu", "MEDIUM_SLABS")
 _NARROW_COLUMNS = constant("screen_direct.cu", "NARROW_COLUMNS")
+_QUEUES = constant("shortlist.cuh", "QUEUES")
 _LEADER_WORDS = constant("screen_direct.cu", "LEADER_WORDS")
 _OTHER_BYTES_PER_ROW = 64  # What else a fit may come to hold.
 
@@ -42,15 +43,6 @@ class Packed(NamedTuple):
 
     directions: Array  # uint32 pairs of halves, (points, padded d / 2)
     polars: Array  # float32, (points, 2)
-
-
-class Queues(NamedTuple):
-    """One batch's undecided rows; shortlist.cuh describes them."""
-
-    counts: Array
-    rivals: Array
-    duels: Array
-    for_full_scan: Array
 
 
 def _packed_width(d: int) -> int:
@@ -96,11 +88,10 @@ class TensorScreen:
         ]
         self._slot_starts: list[int | None] = [None] * len(self._slots)
         self.centers = self._allocate(n_centers, PACKED_CENTERS)
-        self.unproven = device.empty(batch_rows, device.xp.int32)
         self.origin = device.empty(self._d, rows.dtype)
         self._launch("find_origin", warps_for(self._d), rows.values, n, self._d, self.origin)
 
-    def label(self, X: Array, start: int, k: int, labels: Array, queues: Queues) -> None:
+    def label(self, X: Array, start: int, k: int, outputs: tuple) -> None:
         """Screen the batch `X`, which begins at row `start`, against the first k packed centres."""
         n, d = X.shape
         slot = min(start // self._batch_rows, len(self._slots) - 1)
@@ -109,13 +100,12 @@ class TensorScreen:
             blocks = self._launch.at_most_full(threads_for(n * _PACKING_LANES))
             self._launch("pack_rows", blocks, X, n, d, self.origin, *packed)
             self._slot_starts[slot] = start
-        outputs = labels, queues.rivals, queues.counts, queues.duels, self.unproven
         size = "_short" if d <= _SHORT_COLUMNS else "_medium" if d <= _MEDIUM_COLUMNS else ""
         blocks = ceil_div(n, TILE_ROWS)
         self._launch(f"screen_tensor{size}", blocks, *packed, n, d, *self.centers, k, *outputs)
 
     def _allocate(self, points: int, multiple: int) -> Packed:
-        device, points = self._device, ceil_div(points, multiple) * multiple
+        device, points = self._device, round_up(points, multiple)
         directions = device.empty((points, _packed_width(self._d)), device.xp.uint32)
         return Packed(directions, device.empty((points, 2), device.xp.float32))
 
@@ -146,25 +136,29 @@ class NearestCenters:
             (start, rows_of(rows.values, start, stop), self._labels[start:stop])
             for start, stop in row_blocks(n, batch_rows)
         ]
-        lists = (device.empty(batch_rows, int32) for _ in Queues._fields[1:])
-        self._queues = Queues(device.empty(3, int32), *lists)
         padded = round_up(group_size, PACKED_CENTERS)
         self._rounded = launch.empty((padded, d)), launch.empty(padded)
-        self._most_tasks, self._found, self._arrivals = 0, None, None
-        if d > _NARROW_COLUMNS:
-            every_task = ceil_div(batch_rows, TILE_ROWS) * ceil_div(group_size, WARP)
-            self._most_tasks = min(every_task, 4 * launch.device.multiprocessors)
-            self._found = device.empty(
-                self._most_tasks * TILE_ROWS * _LEADER_WORDS, device.xp.int64
-            )
-            self._arrivals = device.empty(self._most_tasks // 2 * TILE_ROWS + 1, int32)
         self._cutoff_terms = direct_cutoff_terms(d, launch.element)
 
+        every_task = ceil_div(batch_rows, TILE_ROWS) * ceil_div(group_size, WARP)
+        self._most_tasks = min(every_task, 4 * launch.device.multiprocessors)
+        self._found = device.empty(self._most_tasks * TILE_ROWS * _LEADER_WORDS, device.xp.int64)
+        # As shortlist.cuh lays them out. Centres are parted only where a tile gets two tasks.
+        n_places, n_counters = (
+            (_QUEUES + 1) * batch_rows,
+            _QUEUES + self._most_tasks // 2 * TILE_ROWS,
+        )
+        queues = device.empty(n_places + n_counters, int32)
+        self._queues, self._counters = (queues, batch_rows), (queues[n_places:], n_counters)
+        # Sized for the worst case, in which every row ties three ways.
+        self._settled_rows = launch.rows_per_launch(group_size * d, "double")
+
     def assign(self, centers: Array) -> Array:
+        leading = centers if len(self._groups) == 1 else rows_of(centers, *self._groups[0])
         # Back and forth, so that the batch packed last is still there.
         self._batches.reverse()
         for start, X, labels in self._batches:
-            self._label(X, start, rows_of(centers, *self._groups[0]), labels)
+            self._label(X, start, leading, labels)
             for first, stop in self._groups[1:]:
                 later = self._later_labels
                 self._label(X, start, rows_of(centers, first, stop), later)
@@ -176,26 +170,22 @@ class NearestCenters:
         """Label one batch of rows with one group of centres."""
         launch, tensor = self._launch, self._tensor
         (n, d), k = X.shape, centers.shape[0]
-        counts, rivals, duels, for_full_scan = self._queues
-
         packing = (tensor.origin, *tensor.centers) if tensor else (None, None, None)
-        zeroed = counts, self._arrivals, self._most_tasks // 2 * TILE_ROWS
         blocks = warps_for(round_up(k, PACKED_CENTERS))
-        launch("prepare_centers", blocks, centers, k, d, *self._rounded, *packing, *zeroed)
+        launch("prepare_centers", blocks, centers, k, d, *self._rounded, *packing, *self._counters)
 
-        tiles, outputs = ceil_div(n, TILE_ROWS), (labels, rivals, counts, duels, for_full_scan)
+        outputs = labels, *self._queues
         direct = X, n, d, *self._rounded, k, *self._cutoff_terms, *outputs
-        parts = self._most_tasks, self._found, self._arrivals
+        parts = self._most_tasks, self._found
         if tensor:
-            tensor.label(X, start, k, labels, self._queues)
-            launch("screen_direct", self._most_tasks, *direct, tensor.unproven, *parts)
+            tensor.label(X, start, k, outputs)
+            launch("screen_direct", self._most_tasks, *direct, True, *parts)
         elif d > _NARROW_COLUMNS:
-            launch("screen_direct", max(tiles, self._most_tasks), *direct, None, *parts)
+            blocks = max(ceil_div(n, TILE_ROWS), self._most_tasks)
+            launch("screen_direct", blocks, *direct, False, *parts)
         else:
-            launch("screen_narrow", tiles, *direct)
+            launch("screen_narrow", ceil_div(n, TILE_ROWS), *direct)
 
-        # Sized for the worst case, in which every row ties three ways.
-        close_calls = X, d, centers, k, rivals, counts, duels, for_full_scan
-        for first, stop in row_blocks(n, launch.rows_per_launch(k * d, "double")):
+        for first, stop in row_blocks(n, self._settled_rows):
             blocks = launch.at_most_full(warps_for(stop - first))
-            launch("settle", blocks, *close_calls, first, stop, labels)
+            launch("settle", blocks, X, d, centers, k, *outputs, first, stop)

@@ -1,6 +1,5 @@
 // What the screens read: an origin, packed rows, and rounded and packed centres.
 #include "packing.cuh"
-#include "shortlist.cuh"
 
 constexpr int PACKING_LANES = 8;
 
@@ -43,7 +42,7 @@ __global__ void pack_rows(const T* __restrict__ X, int n, int d, const T* __rest
 }
 
 // Begins an assignment: rounds the centres to T, bounds their norms, packs them unless `origin` is
-// null, and empties the queues.
+// null, and zeroes the queues' counters.
 //
 // Threads
 //   One warp per centre, padded to a multiple of PACKED_CENTERS.
@@ -52,10 +51,9 @@ __global__ void pack_rows(const T* __restrict__ X, int n, int d, const T* __rest
 //   - The padding is infinitely far away.
 template <typename T>
 __global__ void prepare_centers(const double* centers, int k, int d, T* rounded, T* norms,
-                                const T* origin, unsigned* directions, float* polars, int* counts,
-                                int* arrivals, int n_arrivals) {
-  if (grid_thread() < QUEUES) counts[grid_thread()] = 0;
-  for (int i = grid_thread(); i < n_arrivals; i += grid_threads()) arrivals[i] = 0;
+                                const T* origin, unsigned* directions, float* polars, int* counters,
+                                int n_counters) {
+  for (int i = grid_thread(); i < n_counters; i += grid_threads()) counters[i] = 0;
   const long long center = grid_warp();
 
   T sq_norm = 0;
@@ -69,6 +67,7 @@ __global__ void prepare_centers(const double* centers, int k, int d, T* rounded,
   if (!origin) return;
   if (center < k) return pack_point<1>(centers, center, d, origin, directions, (Polar*)polars);
   const int n_pairs = slabs_for(d) * SLAB / 2;
-  for (int pair = lane_index(); pair < n_pairs; pair += WARP) directions[center * n_pairs + pair] = 0;
+  for (int pair = lane_index(); pair < n_pairs; pair += WARP)
+    directions[center * n_pairs + pair] = 0;
   if (lane_index() == 0) ((Polar*)polars)[center] = {infinity(), 0};
 }

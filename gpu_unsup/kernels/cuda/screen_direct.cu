@@ -18,8 +18,8 @@ struct DirectCutoff {
   }
 };
 
-// Labels rows by direct differences in T, and queues those it cannot prove. It takes the rows in
-// `queued`, or all n if that is null. Contract: NearestCenters.
+// Labels rows by direct differences in T, and queues those it cannot prove. It takes all n, or if
+// `queued` those in FOR_DIRECT_SCREEN. Contract: NearestCenters.
 //
 // Threads
 //   Blocks stride over tasks: a tile of 128 rows, and a part of the centres. There is one part
@@ -27,21 +27,22 @@ struct DirectCutoff {
 // Memory
 //   As DirectTile. Each part leaves its Leaders in `found`, and the last to arrive joins them.
 // Invariants
-//   - As screen_tensor. `arrivals` begins at zero.
+//   - As screen_tensor. The arrivals begin at zero.
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
     screen_direct(const T* X, int n, int d, const T* centers, const T* norms, int k, T growth,
-                  T per_norm, T underflow, int* labels, int* rivals, int* counts, int* duels,
-                  int* for_full_scan, const int* queued, int most_tasks, long long* found,
-                  int* arrivals) {
+                  T per_norm, T underflow, int* labels, int* places, int room, int queued,
+                  int most_tasks, long long* found) {
   using Tile = DirectTile<T, DIRECT_SLOTS>;
   static_assert(sizeof(Leaders<Tile>) <= LEADER_WORDS * sizeof(long long));
   __shared__ typename Tile::Stage stage;
-  const Queue close{counts + DUELS, duels}, unknown{counts + FOR_FULL_SCAN, for_full_scan};
+  const Queues queues{places, room};
   const Verdict<DirectCutoff<T>> verdict{
-      {norms, growth, per_norm, underflow}, labels, rivals, close, unknown};
-  const Selection<int> rows{queued ? counts[FOR_DIRECT_SCREEN] : n, queued};
-  const int tiles = ceil_div(rows.count, TILE_ROWS), most_parts = max(1, most_tasks / max(1, tiles));
+      {norms, growth, per_norm, underflow}, labels, queues, FOR_FULL_SCAN};
+  const Selection<int> rows{queued ? queues.count(FOR_DIRECT_SCREEN) : n,
+                            queued ? queues.rows(FOR_DIRECT_SCREEN) : nullptr};
+  const int tiles = ceil_div(rows.count, TILE_ROWS);
+  const int most_parts = max(1, most_tasks / max(1, tiles));
   const int span = ceil_div(ceil_div(k, Tile::CENTERS), most_parts) * Tile::CENTERS;
   const int parts = ceil_div(k, span);
 
@@ -53,7 +54,7 @@ __global__ void __launch_bounds__(THREADS)
         own.best_base += part * span, own.second_base += part * span;
         all[part * TILE_ROWS] = own;
         __threadfence();
-        if (atomicAdd(arrivals + first + threadIdx.x, 1) < parts - 1) return;
+        if (atomicAdd(queues.arrivals() + first + threadIdx.x, 1) < parts - 1) return;
         __threadfence();
         own = all[0];
         for (int other = 1; other < parts; ++other) own.join(all[other * TILE_ROWS]);
@@ -109,11 +110,9 @@ struct NarrowTile {
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
     screen_narrow(const T* X, int n, int d, const T* centers, const T* norms, int k, T growth,
-                  T per_norm, T underflow, int* labels, int* rivals, int* counts, int* duels,
-                  int* for_full_scan) {
-  const Queue close{counts + DUELS, duels}, unknown{counts + FOR_FULL_SCAN, for_full_scan};
+                  T per_norm, T underflow, int* labels, int* places, int room) {
   Shortlist<NarrowTile<T>, false, Verdict<DirectCutoff<T>>> shortlist{
-      {{norms, growth, per_norm, underflow}, labels, rivals, close, unknown}};
+      {{norms, growth, per_norm, underflow}, labels, {places, room}, FOR_FULL_SCAN}};
   NarrowTile<T> tile{X, centers, d};
   sweep(tile, {n, nullptr}, k, shortlist);
 }

@@ -5,13 +5,12 @@
 constexpr int SHORT_SLABS = 2;
 constexpr int MEDIUM_SLABS = 4;
 
-#define SCREEN_PARAMETERS                                                                     \
-  const unsigned* row_directions, const float* row_polars, int n, int d,                      \
-      const unsigned* center_directions, const float* center_polars, int k, int* labels,      \
-      int* rivals, int* counts, int* duels, int* for_direct_screen
-#define SCREEN_ARGUMENTS                                                                         \
-  row_directions, row_polars, n, d, center_directions, center_polars, k, labels, rivals, counts, \
-      duels, for_direct_screen
+#define SCREEN_PARAMETERS                                                                \
+  const unsigned* row_directions, const float* row_polars, int n, int d,                 \
+      const unsigned* center_directions, const float* center_polars, int k, int* labels, \
+      int* queues, int room
+#define SCREEN_ARGUMENTS \
+  row_directions, row_polars, n, d, center_directions, center_polars, k, labels, queues, room
 
 template <typename Tile, bool THOROUGH>
 __device__ inline void screen(SCREEN_PARAMETERS) {
@@ -26,9 +25,8 @@ __device__ inline void screen(SCREEN_PARAMETERS) {
   auto cutoff = [&](long long row, int center, float value) {
     return tile.cutoff(row, center, value);
   };
-  const Queue close{counts + DUELS, duels}, unknown{counts + FOR_DIRECT_SCREEN, for_direct_screen};
   Shortlist<Tile, THOROUGH, Verdict<decltype(cutoff)>> shortlist{
-      {cutoff, labels, rivals, close, unknown}};
+      {cutoff, labels, {queues, room}, FOR_DIRECT_SCREEN}};
   sweep_tile(tile, {n, nullptr}, blockIdx.x * TILE_ROWS, k, shortlist);
 }
 
@@ -40,7 +38,7 @@ __device__ inline void screen(SCREEN_PARAMETERS) {
 //   As TensorTile: 33 KB of shared memory, and registers for two blocks per multiprocessor.
 // Invariants
 //   - Every row gets a label. Unless it is queued, that label is the float64 answer.
-//   - A row in `duels` has that answer in `labels` or in `rivals`.
+//   - A row in DUELS has that answer as its label or as its rival.
 __global__ void __launch_bounds__(THREADS, 2) screen_tensor(SCREEN_PARAMETERS) {
   screen<TensorTile, true>(SCREEN_ARGUMENTS);
 }

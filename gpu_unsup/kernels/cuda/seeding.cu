@@ -131,16 +131,17 @@ __device__ inline int choose_part(double cost, double& target) {
   __shared__ int chosen;
   costs[threadIdx.x] = cost;
   __syncthreads();  // The costs are written, and the last choice has been read.
-  if (threadIdx.x == 0) {
-    double running = 0;
-    chosen = 0, skipped = 0;
-    for (int part = 0; part < THREADS; ++part) {
-      if (costs[part] == 0) continue;
-      chosen = part, skipped = running;
-      running += costs[part];
-      if (running >= target) break;
-    }
+  // Every thread forms the same running sum, and judges its own part by it.
+  double running = 0, before = 0;
+  int last = 0;
+#pragma unroll 16
+  for (int part = 0; part < THREADS; ++part) {
+    if (part == threadIdx.x) before = running;
+    running += costs[part];
+    if (costs[part] > 0) last = part;
   }
+  const bool reaches = (cost > 0 && before + cost >= target) || threadIdx.x == last;
+  if (reaches && (before == 0 || before < target)) chosen = threadIdx.x, skipped = before;
   __syncthreads();  // The choice is made.
   target -= skipped;
   return chosen;

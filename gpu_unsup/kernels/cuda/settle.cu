@@ -59,9 +59,11 @@ __device__ inline int duel_abreast(const T* row, const double* centers, int one,
 //   - A row is in at most one queue, once, so each label has one writer.
 template <typename T>
 __global__ void settle(const T* __restrict__ X, int d, const double* __restrict__ centers, int k,
-                       const int* rivals, const int* counts, const int* duels,
-                       const int* for_full_scan, int start, int stop, int* labels) {
-  const int n_duels = min(stop, counts[DUELS]), n_scans = min(stop, counts[FOR_FULL_SCAN]);
+                       int* labels, int* places, int room, int start, int stop) {
+  const Queues queues{places, room};
+  const int *duels = queues.rows(DUELS), *rivals = queues.rivals();
+  const int n_duels = min(stop, queues.count(DUELS));
+  const int n_scans = min(stop, queues.count(FOR_FULL_SCAN));
   const int width = lanes_for(ceil_div(d, 8)), abreast = WARP / width;
   for (long long first = start + grid_warp() * abreast; first < n_duels;
        first += grid_warps() * abreast) {
@@ -70,7 +72,7 @@ __global__ void settle(const T* __restrict__ X, int d, const double* __restrict_
     if (entry < n_duels && lane_index() % width == 0) labels[row] = label;
   }
   for (long long entry = start + grid_warp(); entry < n_scans; entry += grid_warps()) {
-    const long long row = for_full_scan[entry];
+    const long long row = queues.rows(FOR_FULL_SCAN)[entry];
     Candidate nearest = {infinity(), 0};
     for (int center = lane_index(); center < k; center += WARP)
       nearest.keep_nearer(measure(X + row * d, centers, center, d));

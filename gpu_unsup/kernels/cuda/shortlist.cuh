@@ -1,13 +1,23 @@
 // The argmin reduction: it labels a row, and says how sure it is.
 #include "tiling.cuh"
 
-// Rows set aside for a more precise look. Their order varies from run to run, but each row is
-// decided alone, so no result does.
-struct Queue {
-  int* count;
-  int* rows;
+// Rows that a screen leaves to a more precise look. Their order varies from run to run, but each
+// row is decided alone, so no result does.
+enum { DUELS, FOR_DIRECT_SCREEN, FOR_FULL_SCAN };
+constexpr int QUEUES = 3;
 
-  __device__ void push(long long row) const { rows[atomicAdd(count, 1)] = row; }
+// One array: `room` places for each queue, as many rivals, and then the counters.
+struct Queues {
+  int* places;
+  int room;
+
+  __device__ int* rows(int queue) const { return places + queue * room; }
+  // By row: for one in DUELS, the centre that is not its label.
+  __device__ int* rivals() const { return rows(QUEUES); }
+  __device__ int& count(int queue) const { return rows(QUEUES + 1)[queue]; }
+  // For screen_direct's parts.
+  __device__ int* arrivals() const { return &count(QUEUES); }
+  __device__ void push(int queue, int row) const { rows(queue)[atomicAdd(&count(queue), 1)] = row; }
 };
 
 // A value's bits as a signed integer. Non-negative floats keep their order, and negative ones,
@@ -118,14 +128,14 @@ __device__ inline Leaders<Tile> gather_own(Reduction&, const Leaders<Tile> (&row
 }
 
 // Labels a row. `cutoff(row, center, value)` is the most that any centre as near as `center` can
-// have been given. If one of the rest is under it, the row goes to `unknown`; if only the rival, to
-// `duels`.
+// have been given. If one of the rest is under it, the row goes to the queue `unknown`; if only the
+// rival, to DUELS.
 template <typename Cutoff>
 struct Verdict {
   Cutoff cutoff;
   int* labels;
-  int* rivals;  // For a row in `duels`, the other centre.
-  Queue duels, unknown;
+  Queues queues;
+  int unknown;
 
   template <typename Tile>
   __device__ void operator()(const Leaders<Tile>& state, TileRow row) const {
@@ -136,13 +146,10 @@ struct Verdict {
     const auto limit = as_key(cutoff(row.index, label, ceiling)) | SLOT_BITS;
     labels[row.index] = label;
     if (state.rest <= limit) {
-      unknown.push(row.index);
+      queues.push(unknown, row.index);
     } else if (state.second <= limit) {
-      rivals[row.index] = state.second_base + center_in(state.second & SLOT_BITS, 0);
-      duels.push(row.index);
+      queues.rivals()[row.index] = state.second_base + center_in(state.second & SLOT_BITS, 0);
+      queues.push(DUELS, row.index);
     }
   }
 };
-
-// Where the queues' counts lie in the `counts` array that the screens share.
-enum { DUELS, FOR_DIRECT_SCREEN, FOR_FULL_SCAN, QUEUES };

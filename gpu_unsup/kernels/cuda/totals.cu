@@ -1,4 +1,4 @@
-// Exact sums of rows by cluster, in integers. Neither the order of the terms nor the rows that passed
+// Exact sums of rows by cluster, in integers. Neither the terms' order nor the rows that passed
 // through leave a trace, so only the rows that moved are visited. Contract: ClusterMeans.
 //
 // A value is an integer times a power of two. Its exponent, plus `phase`, names one of the windows
@@ -131,7 +131,8 @@ struct RunningSum {
 };
 
 __device__ inline void raise_to(long long* bound, int value) {
-  for (int bit = 1; bit < WARP; bit *= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, bit));
+  for (int bit = 1; bit < WARP; bit *= 2)
+    value = max(value, __shfl_xor_sync(ALL_LANES, value, bit));
   if (lane_index() == 0 && value) atomicMax(bound, (long long)value);
 }
 
@@ -152,7 +153,8 @@ __global__ void __launch_bounds__(THREADS)
   const int count = list_moves(labels + first, previous + first, n_rows, moves, totals + MOVED);
   long long* sizes = totals + HEADER;
 
-  for (int i = threadIdx.x; i < count; i += THREADS) {  // A run's length is its stop less its start.
+  // A run's length is its stop less its start.
+  for (int i = threadIdx.x; i < count; i += THREADS) {
     const Move move = moves[i];
     const bool starts = i == 0 || moves[i - 1].kind() != move.kind();
     const bool stops = i + 1 == count || moves[i + 1].kind() != move.kind();

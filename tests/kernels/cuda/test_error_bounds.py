@@ -20,7 +20,7 @@ def assign(device, case, repeated=True):
 
 def queued_shares(device, case):
     """The shares of rows that went to a duel, to the direct screen and to a full scan."""
-    return device.read(assign(device, case)._queues.counts) / len(case.X)
+    return device.read(assign(device, case)._counters[0][:3]) / len(case.X)
 
 
 def check_tensor_bounds(device, case):
