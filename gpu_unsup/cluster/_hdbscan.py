@@ -9,10 +9,11 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_unsup._algorithms.hierarchy import hdbscan, hdbscan_input
+from gpu_unsup._algorithms.hierarchy import hdbscan, hdbscan_input, hdbscan_membership
 from gpu_unsup._algorithms.hierarchy.hdbscan_reach import Reachability, centroids, medoids
 from gpu_unsup._algorithms.neighbors.fitted import FittedRows, empty_graph
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
+from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._algorithms.neighbors.search import operations_per_value, search_among
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU
@@ -22,12 +23,17 @@ from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup.kernels.placing import placed
+from gpu_unsup.kernels.rows import Rows
 
 # Core distances are multiplied by it, and their squares must stay finite.
 _SCALE = allow.Allowed(
     "a number from 1e-9 to 1e9", lambda v: allow.real(1e-9).holds(v) and v <= 1e9
 )
 _HEIGHT = allow.Allowed("a number", lambda v: isinstance(v, numbers.Real) and not math.isnan(v))
+_ALGORITHMS = (
+    *("auto", "ball_tree", "kd_tree", "brute"),
+    *("best", "generic", "prims_kdtree", "prims_balltree", "boruvka_kdtree", "boruvka_balltree"),
+)
 
 
 class HDBSCAN(ClusterMixin, Estimator):
@@ -49,7 +55,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     metric_params : dict, default=None
     alpha : float, default=1.0
         Divides the distances between rows, but not the core distances.
-    algorithm : "auto", "ball_tree", "kd_tree" or "brute", default="auto"
+    algorithm : "auto", "ball_tree", "kd_tree", "brute" or a name of `hdbscan`'s, default="auto"
     leaf_size : int, default=40
         These have no effect: every choice gives the same result.
     n_jobs : int, default=None
@@ -60,6 +66,9 @@ class HDBSCAN(ClusterMixin, Estimator):
     store_centers : "centroid", "medoid", "both" or None, default=None
     copy : bool, default=True
         Has no effect: `X` is never written to.
+    prediction_data, gen_min_span_tree, approx_min_span_tree, core_dist_n_jobs
+        The `hdbscan` package's hints, accepted and ignored. The tree is always exact, and every
+        model can predict.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
         None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
 
@@ -94,6 +103,7 @@ class HDBSCAN(ClusterMixin, Estimator):
 
     _rules: ClassVar[allow.Rules] = {
         **{name: rule for name, rule in SEARCH_RULES.items() if name != "p"},
+        "algorithm": (allow.one_of(*_ALGORITHMS),),
         "min_cluster_size": (allow.integer(2),),
         "min_samples": (allow.integer(1), allow.NONE),
         "cluster_selection_epsilon": (allow.real(0),),
@@ -122,6 +132,10 @@ class HDBSCAN(ClusterMixin, Estimator):
         store_centers: str | None = None,
         copy: bool | str = True,
         *,
+        prediction_data: bool = False,
+        gen_min_span_tree: bool = False,
+        approx_min_span_tree: bool = True,
+        core_dist_n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
         self.min_cluster_size = min_cluster_size
@@ -138,6 +152,10 @@ class HDBSCAN(ClusterMixin, Estimator):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.prediction_data = prediction_data
+        self.gen_min_span_tree = gen_min_span_tree
+        self.approx_min_span_tree = approx_min_span_tree
+        self.core_dist_n_jobs = core_dist_n_jobs
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -161,11 +179,12 @@ class HDBSCAN(ClusterMixin, Estimator):
                 self.max_cluster_size or math.inf,
                 bool(self.allow_single_cluster),
             )
-            labels, shares, limits = hdbscan.select_clusters(tree, selection)
+            labels, shares, limits, ends = hdbscan.select_clusters(tree, selection)
             is_finite, scores = self._flaws == 0, hdbscan.outlier_scores(tree)
             self._labels, self._limits = labels[is_finite], limits
+            self._exits, self._ends = tree.exits[is_finite], ends
             if self.store_centers:
-                clusters = hdbscan.Clusters(self._labels, shares[is_finite], limits)
+                clusters = hdbscan.Clusters(self._labels, shares[is_finite], limits, ends)
                 self._store_centers(clusters, table.dtype)
 
             is_missing = self._flaws == hdbscan_input.MISSING
@@ -173,8 +192,8 @@ class HDBSCAN(ClusterMixin, Estimator):
             self.labels_ = deliver(np.where(is_finite, labels, self._flaws), CPU)
             self.probabilities_ = deliver(shares, CPU, table.dtype)
             self.outlier_scores_ = deliver(scores, CPU, table.dtype)
-            self.single_linkage_tree_ = deliver(self._merges.copy(), CPU)
-            self.condensed_tree_ = deliver(hdbscan.condensed_table(tree), CPU)
+            self.single_linkage_tree_ = table.recipient.deliver_tree(self._merges.copy())
+            self.condensed_tree_ = table.recipient.deliver_tree(hdbscan.condensed_table(tree))
         return self
 
     def predict(self, X: Any) -> Any:
@@ -187,12 +206,36 @@ class HDBSCAN(ClusterMixin, Estimator):
         labels = flaws.astype(np.int64)
         if finite.shape[0]:
             with self._kept.meeting(finite, self.device, self.n_jobs) as (search, queries):
-                labels[flaws == 0] = (
-                    self._reach.joined(search, queries, self._labels, self._limits)
-                    if queries
-                    else self._labels
-                )
+                labels[flaws == 0] = self._labels_and_exits(search, queries)[0]
         return table.recipient.deliver(labels, CPU)
+
+    def membership_vectors(self, X: Any = None) -> Any:
+        """How much each row belongs to each cluster, as an array of shape (n_rows, n_clusters).
+
+        None means the fitted rows. A clustered row's shares sum to its `probabilities_`, and the
+        largest is its own cluster's. Noise leans towards the clusters that are nearest.
+        Under "precomputed", `X` is needed, and holds dense distances to all the fitted rows.
+        """
+        check_is_fitted(self)
+        if X is not None:
+            table = self._take_in_new(X)
+            finite, flaws = hdbscan_input.searchable(table, self._kept.metric)
+        elif self._kept.metric.is_precomputed:
+            raise ValueError("A model keeps no precomputed distances. Pass them again as X.")
+        else:
+            table, finite, flaws = self._kept.table, None, self._flaws
+        vectors = np.zeros((len(flaws), len(self._ends)), table.dtype)
+        vectors[flaws == hdbscan_input.MISSING] = np.nan
+        (places,) = np.nonzero(flaws == 0)
+        if len(places) and len(self._ends):
+            exemplars = hdbscan_membership.exemplars_of(self._labels, self._exits)
+            with self._kept.meeting(finite, self.device, self.n_jobs) as (search, queries):
+                labels, exits = self._labels_and_exits(search, queries)
+                for start, stop, gaps in hdbscan_membership.gaps_to(exemplars, search, queries):
+                    vectors[places[start:stop]] = hdbscan_membership.shares(
+                        gaps / self._reach.alpha, labels[start:stop], exits[start:stop], self._ends
+                    )
+        return table.recipient.deliver(vectors, CPU)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Any:
         """Label the groups that are joined below `cut_distance`: DBSCAN without border rows.
@@ -204,6 +247,12 @@ class HDBSCAN(ClusterMixin, Estimator):
         allow.check_parameters("dbscan_clustering", locals(), rules)
         labels = hdbscan.labels_at(self._merges, cut_distance, min_cluster_size, self._flaws == 0)
         return self._kept.table.recipient.deliver(np.where(self._flaws, self._flaws, labels), CPU)
+
+    def _labels_and_exits(self, search: Search, queries: Rows | None) -> tuple[np.ndarray, ...]:
+        if queries is None:
+            return self._labels, self._exits
+        labels, partners, heights = self._reach.joined(search, queries, self._labels, self._limits)
+        return labels, np.maximum(heights, self._exits[partners])
 
     def _build_tree(self, table: Table, metric: Metric, dtype: np.dtype) -> None:
         n, min_samples = table.shape[0], int(self.min_samples or self.min_cluster_size)

@@ -29,6 +29,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         then made by `fit`. New rows are always searched exactly.
     random_state : int, RandomState or None, default=None
         Used only with `approximate`.
+    low_memory : bool, default=True
+        PyNNDescent's hint, accepted and ignored.
 
     Attributes
     ----------
@@ -68,6 +70,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         n_jobs: int | None = None,
         approximate: bool = False,
         random_state: Any = None,
+        low_memory: bool = True,
         device: str | None = None,
     ) -> None:
         self.mode = mode
@@ -80,6 +83,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.n_jobs = n_jobs
         self.approximate = approximate
         self.random_state = random_state
+        self.low_memory = low_memory
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:

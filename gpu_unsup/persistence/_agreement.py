@@ -11,7 +11,15 @@ _ROWS = {"_fitted_rows.table": "nd"}
 _AXES = {
     "DBSCAN": {"_kept.table": "nd", "_kept_labels": "n"},
     "GaussianMixture": {"means_": "kd", "weights_": "k"},
-    "HDBSCAN": {"_kept.table": "nd", "_labels": "n", "_flaws": "m", "labels_": "m"},
+    "HDBSCAN": {
+        "_kept.table": "nd",
+        "_labels": "n",
+        "_exits": "n",
+        "_flaws": "m",
+        "labels_": "m",
+        "_limits": "k",
+        "_ends": "k",
+    },
     "KMeans": {"cluster_centers_": "kd"},
     "KMedoids": {"cluster_centers_": "kd"},
     "KNeighborsTransformer": {**_ROWS, "_distances": "nk", "_indices": "nk"},

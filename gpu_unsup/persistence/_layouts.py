@@ -75,7 +75,8 @@ LAYOUTS = {
         "unrounded=_unrounded float32_limit=_float32_limit",
     ),
     "HDBSCAN": Layout(
-        "rows=_kept row_labels=_labels flaws=_flaws limits=_limits merges=_merges reach=_reach",
+        "rows=_kept row_labels=_labels flaws=_flaws limits=_limits merges=_merges reach=_reach "
+        "exits=_exits ends=_ends",
         "centroids_ condensed_tree_ labels_ medoids_ outlier_scores_ probabilities_ "
         "single_linkage_tree_",
     ),

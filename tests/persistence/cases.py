@@ -99,6 +99,7 @@ CASES = {
 _ON_NEW_ROWS = (
     *("predict", "predict_proba", "transform", "score", "score_samples", "aic", "bic"),
     *("kneighbors", "kneighbors_graph", "radius_neighbors", "radius_neighbors_graph"),
+    "membership_vectors",
 )
 QUESTIONS = {
     **{name: lambda model, X, name=name: getattr(model, name)(X) for name in _ON_NEW_ROWS},

@@ -23,6 +23,7 @@ class Clusters(NamedTuple):
     labels: np.ndarray  # int64, and -1 for noise
     probabilities: np.ndarray
     limits: np.ndarray  # For each label, the height below which rows belong to it
+    ends: np.ndarray  # For each label, the height at which it splits or vanishes
 
 
 def condensed(merges: np.ndarray, min_cluster_size: int) -> Condensed:
@@ -42,7 +43,7 @@ def select_clusters(tree: Condensed, selection: Selection) -> Clusters:
         limits = limits[: labels.max() + 1]
     ends = tree.ends[highest][tree.owners]
     shares = np.divide(ends, tree.exits, out=np.ones(len(ends)), where=tree.exits > ends)
-    return Clusters(labels, shares * (labels >= 0), limits)
+    return Clusters(labels, shares * (labels >= 0), limits, tree.ends[is_chosen][: len(limits)])
 
 
 def _candidates(tree: Condensed, selection: Selection) -> np.ndarray:

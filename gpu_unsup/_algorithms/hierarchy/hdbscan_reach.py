@@ -22,6 +22,12 @@ from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import rows_as_centers, take_rows
 
 
+class Joined(NamedTuple):
+    labels: np.ndarray
+    partners: np.ndarray  # Fitted rows
+    heights: np.ndarray  # Of the links to them, without their own core distances
+
+
 class Reachability(NamedTuple):
     """Two rows are as far apart as the most of their core distances and distance / `alpha`."""
 
@@ -49,13 +55,14 @@ class Reachability(NamedTuple):
 
     def joined(
         self, search: Search, queries: Rows, labels: np.ndarray, limits: np.ndarray
-    ) -> np.ndarray:
-        """The label of the nearest row that a query reaches below that label's limit, or -1.
+    ) -> Joined:
+        """Each query's link to the nearest row that it reaches below that row's label's limit.
 
-        A labelled row's own core distance is below its limit, so only the query's is needed.
+        Failing that, it is noise, and linked to its nearest row. A labelled row's own core distance
+        is below its limit, so only the query's is needed.
         """
         device, xp, k = search.device, search.device.xp, self.min_samples
-        found = device.empty(queries.shape[0], xp.int64)
+        found = [device.empty(queries.shape[0], kind) for kind in (xp.int64, xp.int64, xp.float64)]
         # Noise finds the last limit, which admits nothing.
         labels, limits = device.put(labels), device.put(np.append(limits, 0))
         for start, stop in blocks_within_budget(queries.shape[0], 56 * k, 2**28):
@@ -66,8 +73,9 @@ class Reachability(NamedTuple):
             admits = heights < xp.reshape(xp.take(limits, offered), (-1, k))
             first = xp.argmax(xp.astype(admits, xp.int8), axis=1, keepdims=True)
             admitted = xp.where(admits, xp.reshape(offered, (-1, k)), -1)
-            found[start:stop] = xp.take_along_axis(admitted, first, axis=1)[:, 0]
-        return device.read(found)
+            for chosen, offers in zip(found, (admitted, neighbors, heights), strict=True):
+                chosen[start:stop] = xp.take_along_axis(offers, first, axis=1)[:, 0]
+        return Joined(*map(device.read, found))
 
     def _core_distances(self, search: Search, nearest: Nearest | None) -> np.ndarray:
         device, rows, k = search.device, search.rows, self.min_samples
