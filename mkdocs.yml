@@ -60,6 +60,8 @@ nav:
   - Reference:
       - api.md
       - devices.md
+      - integrations.md
+      - platforms.md
       - large_data.md
       - precision.md
       - benchmarks.md

@@ -15,6 +15,7 @@ nox.options.reuse_venv = "yes"
 
 ROOT = Path(__file__).parent
 PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+WORKERS = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
 
 
 def groups(*names: str) -> list[str]:
@@ -36,14 +37,54 @@ def lint(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests, which need no GPU."""
     session.install("-e", ".[cli,plot]", *groups("test", "cuda-compiler"))
-    workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
-    session.run("pytest", *workers, *session.posargs)
+    session.run("pytest", *WORKERS, *session.posargs)
+
+
+@nox.session(python="3.11", venv_backend="uv", reuse_venv=False)
+def oldest(session: nox.Session) -> None:
+    """Run the CPU's tests at the dependencies' floors. It needs uv."""
+    test_versions(session, "lowest-direct")
+
+
+@nox.session(venv_backend="uv", reuse_venv=False)
+def newest(session: nox.Session) -> None:
+    """Run the CPU's tests with the newest dependencies. It needs uv."""
+    test_versions(session, "highest")
+
+
+def test_versions(session: nox.Session, resolution: str) -> None:
+    session.install(f"--resolution={resolution}", "-e", ".[cli,dask,plot]", *groups("test"))
+    session.run("pytest", *WORKERS, "-m", "not emulated and not cuda", *session.posargs)
+
+
+@nox.session
+def integration(session: nox.Session) -> None:
+    """Test beside real PyTorch, JAX, BERTopic and scanpy, which are a large download."""
+    session.install("-e", ".", *groups("integration"))
+    session.run("pytest", "tests/integration", *session.posargs)
+
+
+@nox.session
+@nox.parametrize("width", [32, 64, 128], ids=["32", "64", "128"])
+def vectors(session: nox.Session, width: int) -> None:
+    """Run the CPU's tests with vectors of this many bytes, checking every access to an array."""
+    session.install("-e", ".[cli,plot]", *groups("test"))
+    session.run("python", "-m", "tests.kernels.cpu.widths", str(width), *WORKERS, *session.posargs)
+
+
+@nox.session
+def processors(session: nox.Session) -> None:
+    """Compile every estimator's vector kernels for SSE2, NEON and AVX-512."""
+    session.install("-e", ".", *groups("test"))
+    everything = {"GPU_UNSUP_COMPILE_ALL": "1"}
+    session.run("pytest", "tests/kernels/cpu/test_widths.py", *session.posargs, env=everything)
 
 
 @nox.session(name="compile")
-def compile_cuda(session: nox.Session) -> None:
+@nox.parametrize("compiler", ["cuda12-compiler", "cuda-compiler"], ids=["cuda12", "cuda13"])
+def compile_cuda(session: nox.Session, compiler: str) -> None:
     """Compile every CUDA instantiation for every supported architecture, without a GPU."""
-    session.install("-e", ".", *groups("test", "cuda-compiler"))
+    session.install("-e", ".", *groups("test", compiler))
     everything = {"GPU_UNSUP_COMPILE_ALL": "1", "GPU_UNSUP_REQUIRE_CUDA_CHECKS": "1"}
     session.run("pytest", "tests/kernels/cuda/test_compile.py", *session.posargs, env=everything)
 
