@@ -31,6 +31,8 @@ nav:
       - getting_started.md
       - choosing_a_method.md
       - cli.md
+      - scripts.md
+      - migrating.md
   - Recipes:
       - recipes/segments.md
       - recipes/colours.md
