@@ -46,5 +46,8 @@ CASES = [
     umap("umap_fashion", datasets.fashion, 0.135, faster(2)),
     umap("umap_digits", datasets.digits, 0.45, faster(2)),
     umap("gpu_umap_fashion", datasets.fashion, 0.12, within(0.5), gpu=True),
-    umap("gpu_umap_million", datasets.blobs(10**6, 128, 100, np.float32), 0, within(4), gpu=True),
+    # Within a blob the rows are noise: points in any order there would keep about this floor.
+    umap(
+        "gpu_umap_million", datasets.blobs(10**6, 128, 100, np.float32), 0.0015, within(4), gpu=True
+    ),
 ]

@@ -67,7 +67,9 @@ def test_memberships_sum_to_the_logarithm_or_stop_at_their_floor(backend, connec
 
 
 @pytest.mark.parametrize(("of_sum", "of_product"), [(0.01, 0), (1, -1), (0, 1)])
-def test_the_symmetric_graph_is_the_dense_formula(backend, of_sum, of_product):
+@pytest.mark.parametrize("band", [1, 60, 1000])
+def test_the_symmetric_graph_is_the_dense_formula(backend, monkeypatch, band, of_sum, of_product):
+    monkeypatch.setattr("gpu_unsup.kernels.cuda.affinities._VALUES_PER_BAND", band)
     device, rng, n = backend.device, np.random.default_rng(0), 30
     indices = (np.arange(n)[:, None] + 1 + rng.random((n, n - 1)).argsort()[:, :7]) % n
     weights = rng.uniform(-0.2, 1, indices.shape).clip(0).astype(np.float32)

@@ -1,7 +1,7 @@
 // Contracts: attraction(), mismatch(), with_near_field() and step(). All arithmetic is float32.
 //
 // Threads
-//   A team of lanes shares a query and takes its pairs in turn, then adds its sums in a fixed order.
+//   A team of lanes shares a query and takes its pairs in turn, then adds up in a fixed order.
 //   A team past the last query has no pairs, but joins in those sums.
 // Registers
 //   Three axes of the query and of its sums. Wider points take a pass for every three axes.
