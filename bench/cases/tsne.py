@@ -48,5 +48,6 @@ CASES = [
     tsne("tsne_fashion50", datasets.fashion50, 0.375, _LARGE, faster(2)),
     tsne("tsne_digits", datasets.digits, 0.57, _SMALL, faster(2)),
     tsne("gpu_tsne_fashion50", datasets.fashion50, 0.375, _ON_GPU, within(1)),
-    tsne("gpu_tsne_million", datasets.blobs(10**6, 50, 100, np.float32), 0, _ON_GPU, within(10)),
+    # Within a blob the rows are noise. Points in any order there would keep 0.0015.
+    tsne("gpu_tsne_million", datasets.blobs(10**6, 50, 100, np.float32), 0.01, _ON_GPU, within(10)),
 ]
