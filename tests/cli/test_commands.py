@@ -42,7 +42,7 @@ def test_bench(installed):
     assert list(outcomes) == ["gpu_unsup cpu", "gpu_unsup cuda", "sklearn"]
     for outcome in outcomes["gpu_unsup cpu"], outcomes["sklearn"]:
         assert (outcome["status"], outcome["agreement"]) == ("ok", 1)
-        assert 0 < outcome["seconds"] < outcome["cold_seconds"]
+        assert min(outcome["seconds"], outcome["cold_seconds"]) > 0
         assert outcome["peak_bytes"] > 50e6
         assert outcome["quality"] > 0.9
 

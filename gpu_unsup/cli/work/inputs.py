@@ -43,7 +43,7 @@ def read_input(arguments: Namespace, recipe: Recipe) -> Input:
     if recipe.units == DEGREES and recipe.missing == "median":
         raise UsageError("A median is no stand-in for a place. Use --missing skip.")
     rows = files.read_rows(arguments, recipe.columns)
-    X, known = rows.values, recipe.columns or recipe.medians
+    X, known = rows.values, recipe.medians or recipe.columns
     if known:
         check_width(len(known), X)
     if recipe.units == DEGREES:
