@@ -28,6 +28,7 @@ _MODULES = (
     "numba",
     "pytest",
     "pytest_benchmark",
+    "xdist",
     "sklearn",
     "tqdm",
     "platformdirs",
@@ -135,9 +136,12 @@ def timed_steps(options: argparse.Namespace) -> list[Step]:
     bench = ["bench", "--gpu", f"--benchmark-json={options.out / 'benchmarks.json'}"]
     if options.rehearse:
         bench += ["--rehearse", "--max-rows=2000"]
+    # Compiling takes most of the suite's time, and is the host's work.
+    workers = ["-n", str(min(12, os.cpu_count() or 1)), "-p", "no:benchmark"]
+    suite = ["tests", f"--ignore={_PROBES}", *_selection(options), *workers]
     return [
         Step("probes", [_PROBES, *_selection(options)], 0.2),
-        Step("suite", ["tests", f"--ignore={_PROBES}", *_selection(options)], 0.55),
+        Step("suite", suite, 0.3),
         Step("benchmarks", [*bench, "-k", options.k], 1),
     ]
 
@@ -175,7 +179,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         default=ROOT / "bench" / "results",
         help="the folder for results and logs (default: bench/results)",
     )
-    parser.add_argument("--seconds", type=float, default=480, help="the deadline (default: 480)")
+    parser.add_argument("--seconds", type=float, default=900, help="the deadline (default: 900)")
     parser.add_argument("-k", default="", help="narrow every step, as with pytest's -k")
     parser.add_argument(
         "--sanitize", action="store_true", help="run compute-sanitizer's memcheck and racecheck"

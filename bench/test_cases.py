@@ -30,7 +30,9 @@ def test_case(
     try:
         with Worker() as worker:
             worker.prepare(case.name, contestant, settings)
-            benchmark.pedantic(worker.run, warmup_rounds=1, rounds=case.rounds)
+            once = next(each for each in case.contestants if each.name == contestant).is_timed_once
+            warmups, rounds = (0, 1) if once else (1, case.rounds)
+            benchmark.pedantic(worker.run, warmup_rounds=warmups, rounds=rounds)
             outcome.seconds = benchmark.stats["min"]
             outcome.loss = worker.judge()
         if case.best_loss:

@@ -11,7 +11,7 @@ from sklearn.cluster import DBSCAN
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings, WrongAnswer, best_n_jobs
-from bench.cases.on_gpu import on_device, on_host
+from bench.cases.on_gpu import flashlib, on_device, on_host
 from bench.datasets import Dataset, capped
 from bench.targets import Target, faster, within
 
@@ -87,6 +87,7 @@ _SKLEARN = Contestant("sklearn", "sklearn", _sklearn)
 _GRID = Contestant("dbscan", "dbscan", _grid)  # It takes up to 20 columns.
 _INTEL = Contestant("sklearnex", "sklearnex", partial(_estimator, "sklearnex.cluster"))
 _CUML = on_device("cuml", "cuml", partial(_estimator, "cuml.cluster"))
+_FLASHLIB = flashlib(lambda library, X, job: library.flash_dbscan(X, job.eps, job.min_samples))
 
 
 def on_cpu(
@@ -129,6 +130,11 @@ CASES = [
     on_cpu("dbscan_digits", datasets.digits, 22.5, [], faster(1), rounds=10),
     on_cpu("dbscan_pixels", datasets.pixels, 0.01, [_GRID], n_rows=60_000),
     on_cpu("dbscan_blobs", datasets.blobs(30_000, 16, 20, np.float64), 14, [_INTEL]),
-    on_gpu("gpu_dbscan_1m_x2", (1_000_000, 2), [_CUML, _SKLEARN], 0.02),
+    on_gpu(
+        "gpu_dbscan_1m_x2",
+        (1_000_000, 2),
+        [_CUML, _FLASHLIB, _SKLEARN._replace(is_timed_once=True)],
+        0.02,
+    ),
     on_gpu("gpu_dbscan_37m_x3", (37_000_000, 3), [], 0.15),
 ]

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings, WrongAnswer, best_n_jobs
-from bench.cases.on_gpu import on_device, on_host
+from bench.cases.on_gpu import flashlib, on_device, on_host
 from bench.datasets import Dataset, capped
 from bench.targets import Target, faster
 
@@ -69,6 +69,10 @@ def _cuml(job: Job) -> Callable[[], Any]:
     return _fit("cuml.cluster", job, min_samples=job.min_samples - 1)
 
 
+def _flashlib(library: Any, X: Any, job: Job) -> Any:
+    return library.flash_hdbscan(X, job.min_cluster_size, job.min_samples)
+
+
 _OURS = on_device(OURS, "gpu_unsup", _ours)
 _SKLEARN = Contestant("sklearn", "sklearn", _sklearn)
 _FAST = Contestant("fast_hdbscan", "fast_hdbscan", _fast)
@@ -105,7 +109,7 @@ CASES = [
     Case(
         "gpu_hdbscan_topics",
         _topics_on_gpu,
-        [_OURS, on_device("cuml", "cuml", _cuml)],
+        [_OURS, on_device("cuml", "cuml", _cuml), flashlib(_flashlib)],
         disagreement,
         needs_gpu=True,
     ),

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from bench.case import OURS, Case, Contestant, Settings
+from bench.case import OURS, Case, Settings
 from bench.cases import kmeans_checks as checks
 from bench.cases.kmeans import fit_from_start
 from bench.cases.kmeans_checks import Fit, Job
-from bench.cases.on_gpu import noise, on_device, on_host
+from bench.cases.on_gpu import flashlib, noise, on_device, on_host, sklearn_on_host
 from bench.targets import within
 
 
@@ -51,10 +52,18 @@ def _flash(job: Job) -> Callable[[], Fit]:
     return fit
 
 
+def _flashlib(library: Any, X: Any, job: Job) -> Fit:
+    fit = partial(library.flash_kmeans, X, job.k)
+    centers = fit(max_iters=job.n_iter, init_centroids=X.new_tensor(job.start)[None])[1]
+    return Fit(
+        centers, fit(max_iters=1, init_centroids=centers[None].clone())[0]
+    )  # As in `_flash`.
+
+
 def _sklearn(job: Job) -> Callable[[], Fit]:
     from sklearn.cluster import KMeans
 
-    return fit_from_start(KMeans, job._replace(X=on_host(job.X)))
+    return fit_from_start(KMeans, job)
 
 
 _CONTESTANTS = [
@@ -62,7 +71,8 @@ _CONTESTANTS = [
     on_device("plain_cupy", "cupy", _plain),
     on_device("cuml", "cuml", _cuml),
     on_device("flash_kmeans", "flash_kmeans", _flash),
-    Contestant("sklearn", "sklearn", _sklearn),  # Last, so that a deadline cuts the slowest.
+    flashlib(_flashlib),
+    sklearn_on_host(_sklearn),
 ]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings
 from bench.cases import neighbors
-from bench.cases.on_gpu import on_device, on_host
+from bench.cases.on_gpu import flashlib, on_device, on_host
 from bench.datasets import Dataset
 from bench.targets import faster
 
@@ -65,9 +65,20 @@ def _kd_tree(job: Job) -> Callable[[], Any]:
     return lambda: tree(job.X).query(job.X, job.k)
 
 
-_OURS = on_device(OURS, "gpu_unsup", _ours)
-_WIDE = [on_device("plain_cupy", "cupy", _plain), on_device("plain_torch", "torch", _torch)]
-_NARROW = [on_device("cupy_kdtree", "cupy", _kd_tree)]
+def _flashlib(library: Any, X: Any, job: Job) -> tuple[Any, Any]:
+    is_cosine = job.metric == "cosine"
+    X = X / X.norm(dim=1, keepdim=True) if is_cosine else X
+    squares, indices = library.flash_knn(X, X, job.k)
+    return squares / 2 if is_cosine else squares.sqrt(), indices
+
+
+_OURS, _FLASHLIB = on_device(OURS, "gpu_unsup", _ours), flashlib(_flashlib)
+_WIDE = [
+    on_device("plain_cupy", "cupy", _plain),
+    on_device("plain_torch", "torch", _torch),
+    _FLASHLIB,
+]
+_NARROW = [on_device("cupy_kdtree", "cupy", _kd_tree), _FLASHLIB]
 
 
 def knn(name: str, dataset: Dataset, peers: list[Contestant], metric: str = "euclidean") -> Case:

@@ -1,11 +1,13 @@
 """PCA of float32 rows that already lie on the GPU."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from bench.case import OURS, Case, Contestant, Settings
-from bench.cases.on_gpu import noise, on_device, on_host
+from bench.case import OURS, Case, Settings
+from bench.cases.on_gpu import flashlib, noise, on_device, sklearn_on_cupy, sklearn_on_host
 from bench.cases.pca import JUDGES, Job, Projection, project
 from bench.targets import within
 
@@ -28,16 +30,19 @@ def _plain(job: Job) -> Callable[[], Projection]:
     return fit_transform
 
 
-def _sklearn(job: Job) -> Callable[[], Projection]:
-    return project(
-        "sklearn.decomposition", job._replace(X=on_host(job.X)), svd_solver="covariance_eigh"
-    )
+def _flashlib(library: Any, X: Any, job: Job) -> Projection:
+    model = library.PCA(n_components=job.k)
+    scores = model.fit_transform(X)
+    return Projection(*map(job.xp.from_dlpack, (model.components_, scores)))
 
 
+_sklearn = partial(project, "sklearn.decomposition", svd_solver="covariance_eigh")
 _CONTESTANTS = [
     on_device(OURS, "gpu_unsup", _ours),
     on_device("plain_cupy", "cupy", _plain),
-    Contestant("sklearn", "sklearn", _sklearn),
+    flashlib(_flashlib),
+    sklearn_on_cupy(_sklearn),
+    sklearn_on_host(_sklearn),
 ]
 
 CASES = [Case("gpu_pca", _load, _CONTESTANTS, *JUDGES, target=within(0.080), needs_gpu=True)]
