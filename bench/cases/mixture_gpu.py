@@ -18,10 +18,9 @@ def _ours(job: Job) -> Callable[[], Fit]:
 
 
 def _dispatched(job: Job) -> Callable[[], Fit]:
-    starts = {
-        name: job.xp.asarray(v) for name, v in job.parameters.items() if name.endswith("s_init")
-    }
-    return mixture.sklearn(job, **starts)
+    given = {name: value for name, value in job.parameters.items() if name.endswith("_init")}
+    start = {name: job.xp.asarray(value, np.float32) for name, value in given.items()}
+    return mixture.sklearn(job, init_params="random", **start)  # It refuses "kmeans", even unused.
 
 
 _CONTESTANTS = [
