@@ -2,8 +2,9 @@
 
 Points are reordered in space into leaves, under a binary tree with bounds at each node. Each device
 has one traversal, which drops the nodes that a group of queries cannot reach and passes the rest
-through the distance tiling to a reduction. Lower precision only screens: every result is what the
-exact reduced distances of `kernels/space.py` give, so it is the same on every device.
+through the distance tiling to a reduction; where few would be dropped, a GPU sifts all pairs. Lower
+precision only screens: every result is what the exact reduced distances of `kernels/space.py` give,
+so it is the same on every device.
 
 For all the searches:
 
@@ -12,7 +13,7 @@ For all the searches:
 - A row is *within* `limit` of a query if their exact reduced distance is at most `limit`, which is
   at least 0 and may be the largest float. A row is within any limit of itself.
 - Rows are numbered as in the `Space`, never as in the tree. Distances are the metric's own.
-- Memory is the result, a copy of the points, and a few numbers per row.
+- Memory is the result, up to two copies of the points, a few numbers per row and `working_memory`.
 - Equal rows, far outliers and groups far apart do not make a search in few columns quadratic.
 - The host may wait.
 """

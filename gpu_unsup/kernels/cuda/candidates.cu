@@ -32,16 +32,17 @@ __global__ void settle_candidates(long long first_block, const T* values, const 
   if (query >= m) return;
   const long long own = query_rows[query];
   const int count = counts[query];
+  if (own < 0) return;
   if (count > room || count < k) {
     neighbors[own * k] = -1;
     return;
   }
+  const Points<T> queries = {query_values, query_scales}, others = {values, scales};
   int* rows = places + query * room;
   double* exacts = all_bounds + query * room;
   for (int i = lane_index(); i < count; i += WARP) {
     const int row = rows[i] = Scatter{n, stride}.row_at(rows[i]);
-    double reduced =
-        exact_distance<8, T>({query_values, query_scales}, own, {values, scales}, row, d, metric);
+    double reduced = exact_distance<true>(queries, own, others, row, d, metric);
     if (floors) reduced = fmax(reduced, fmax(floors[row], query_floors[own]));
     exacts[i] = skips_own && row == own ? widen(infinity()) : reduced;
   }

@@ -12,7 +12,7 @@ from gpu_unsup.kernels.cuda.catalog import SLAB
 from gpu_unsup.kernels.cuda.sieve import Sieve, can_sift
 from gpu_unsup.kernels.cuda.sieve_nearest import sift_nearest
 from gpu_unsup.kernels.cuda.sieve_within import Within
-from gpu_unsup.kernels.cuda.tree import Tree, in_float64
+from gpu_unsup.kernels.cuda.tree import BOX_WIDTH, Tree, in_float64
 from gpu_unsup.kernels.cuda.tree_index import TreeIndex
 from gpu_unsup.kernels.space import Space
 
@@ -23,6 +23,8 @@ _COLUMNS_PER_PAIR = 32  # What a pair costs besides its own, on either route
 # Less work than this, or fewer queries, would not repay a tree.
 LEAST_TREE_WORK = 2**37
 FEWEST_TREE_QUERIES = 8192
+# Among wide rows some group meets most leaves, and its warp takes as long as the card for so many.
+QUERIES_IN_A_LONG_WALK = 2**14
 # The sieve meets each pair within a limit, while the tree may take whole nodes or stop early.
 _MOST_DENSITY_PER_COLUMN = 1 / 1024
 FEWEST_PAIRS_SAMPLED = 2**28
@@ -118,10 +120,12 @@ class Index:
         ranking = sift_nearest(self.sieve, *self._alike(sample), k)
         share_left = float(self._device.read(ranking.found[1][:, 0] < 0).mean())
         neighbors = ranking.completed_by(self._by_tree.nearest)[1]
-        by_tree = self._tree_work(self._by_tree.share_in_reach(sample, 0.0, neighbors))
+        by_tree = self._tree_work(self._by_tree.share_in_reach(sample, 0.0, neighbors), queries)
         return by_tree, self._sieve_work + share_left * by_tree
 
-    def _tree_work(self, share: float) -> float:
+    def _tree_work(self, share: float, queries: Space) -> float:
+        if self._d > BOX_WIDTH:
+            share += QUERIES_IN_A_LONG_WALK / queries.rows.shape[0]
         return share * (self._d + _COLUMNS_PER_PAIR)
 
     def _within(self, queries: Space, limit: float) -> Within | None:
@@ -130,7 +134,7 @@ class Index:
             return None
         if not self._is_short(queries):
             share = self._by_tree.share_in_reach(self._by_tree.sampled_leaves(queries), limit)
-            if self._tree_work(share) < self._sieve_work:
+            if self._tree_work(share, queries) < self._sieve_work:
                 return None
         (space, queries), m, device = self._alike(queries), queries.rows.shape[0], self._device
         if m * self._n >= FEWEST_PAIRS_SAMPLED:

@@ -17,7 +17,8 @@ _TYPICAL_RANK = 32  # Of a row's nearest outsider
 
 
 class Components:
-    def __init__(self, index: Index, floors: Array | None) -> None:
+    def __init__(self, index: Index, floors: Array | None, *, sifts: bool = False) -> None:
+        """With `sifts`, it takes the sieve even where the tree would be quicker."""
         self._tree = tree = index.tree
         n, device, xp = tree.n, tree.device, tree.device.xp
         floors = device.full(n, 0, xp.float64) if floors is None else tree.by_position(floors)
@@ -31,7 +32,7 @@ class Components:
         self._components, self._count = rows, n
         self._remembered = xp.asarray(floors, copy=True), device.full(n, -1, xp.int32)
         self._index = index
-        self._sifts = (
+        self._sifts = sifts or (
             n * n >= FEWEST_SIFTED_PAIRS
             and can_sift(index.space, index.space)
             and index.repays_sieve(index.space, _TYPICAL_RANK)

@@ -5,6 +5,7 @@
 #include "tree.cuh"
 
 // Rows in a k-d order. `values` and `scales` are the Space's, by row; the rest go by position.
+// Queries may leave positions idle, with a row of -1, but not the first of a leaf.
 template <typename T>
 struct Points {
   const T* values;
@@ -41,20 +42,32 @@ __device__ inline double add_exactly(double gap, double sum, int metric) {
   return __dadd_rn(sum, metric == MANHATTAN ? fabs(gap) : __dmul_rn(gap, gap));
 }
 
-// The exact reduced distance of kernels/space.py, by one thread.
-template <int UNROLLED, typename T>
+// The exact reduced distance of kernels/space.py, by one thread. Vectors take more registers.
+template <bool IN_VECTORS, typename T>
 __device__ inline double exact_distance(const Points<T>& queries, long long query,
                                         const Points<T>& others, long long row, int d,
                                         int metric = EUCLIDEAN) {
   const T *own = queries.values + query * d, *other = others.values + row * d;
   double sum = 0;
-#pragma unroll UNROLLED
-  for (int column = 0; column < d; ++column) {
-    double x = widen(own[column]), c = widen(other[column]);
+  const auto add = [&](T own_value, T other_value) {
+    double x = widen(own_value), c = widen(other_value);
     if (queries.scales) x = __dmul_rn(x, queries.scales[query]);
     if (others.scales) c = __dmul_rn(c, others.scales[row]);
     sum = add_exactly(x - c, sum, metric);
+  };
+  int column = 0;
+  using Piece = Vector<T, 16 / sizeof(T)>;
+  if (IN_VECTORS && ((unsigned long long)own | (unsigned long long)other) % sizeof(Piece) == 0) {
+    constexpr int LENGTH = sizeof(Piece) / sizeof(T);
+#pragma unroll 4
+    for (; column + LENGTH <= d; column += LENGTH) {
+      const Piece x = *(const Piece*)(own + column), c = *(const Piece*)(other + column);
+#pragma unroll
+      for (int i = 0; i < LENGTH; ++i) add(x.at[i], c.at[i]);
+    }
   }
+#pragma unroll(IN_VECTORS ? 4 : 2)
+  for (; column < d; ++column) add(own[column], other[column]);
   return sum;
 }
 
@@ -77,9 +90,9 @@ struct Query {
   float steps;
 
   __device__ void turn_to(int group) {
-    real = lane_index() < queries.count - group * LEAF;
     position = group * LEAF + lane_index();
     row = queries.rows[min(position, queries.count - 1)];
+    real = lane_index() < queries.count - group * LEAF && row >= 0;
   }
 
   // For a limit whose square root lies in `root`.
@@ -106,7 +119,7 @@ struct Query {
   __device__ double exact(int other_row) { return exact(row, other_row); }
   __device__ double exact(int query_row, int other_row) {
     steps += WAIT_STEPS + float(FLOAT64_STEPS) * d;
-    return exact_distance<2>(queries, query_row, tree, other_row, d, metric);
+    return exact_distance<false>(queries, query_row, tree, other_row, d, metric);
   }
 
   // Calls visit(x, spans) with each of the query's coordinates, and the bounds on it of NODES
@@ -142,7 +155,29 @@ struct Query {
     return sums;
   }
 
-  // The same exactly, for boxes on the columns. Rounding is monotonic, so these bound every row's.
+  // The lanes whose `leaf` may be in reach of some query of the group, for boxes on the columns.
+  // The whole warp calls it.
+  __device__ unsigned leaves_in_reach(int leaf, int levels, Reach<T> reach) const {
+    const int last_leaf = (tree.count - 1) / LEAF;
+    const Span<T>* box = boxes + ((1ll << levels) + min(leaf, last_leaf)) * width;
+    const T* own = queries.leaves + place_in_leaves(position, width);
+    T sum = 0;
+#pragma unroll 1
+    for (int column = 0; column < width; ++column) {
+      const Span<T> bounds = box[column];
+      T low = own[column * LEAF], high = low;
+      for (int bit = 1; bit < WARP; bit *= 2) {
+        low = fmin(low, __shfl_xor_sync(ALL_LANES, low, bit));
+        high = fmax(high, __shfl_xor_sync(ALL_LANES, high, bit));
+      }
+      sum = add(fmax(fmax(bounds.low - high, low - bounds.high), T(0)), 0, sum);
+    }
+    const T most = __shfl_sync(ALL_LANES, reach.box, 0);
+    return __ballot_sync(ALL_LANES, leaf <= last_leaf && sum <= most);
+  }
+
+  // As screen_box but exact, for boxes on the columns. Rounding is monotonic, so these bound every
+  // row's.
   __device__ Span<double> exact_box(int node) {
     Span<double> sums = {};
     along_box(node, [&](T x, const Span<T>* span) {

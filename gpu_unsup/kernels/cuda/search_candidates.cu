@@ -50,7 +50,8 @@ struct Collect {
       float cutoff = __shfl_sync(ALL_LANES, state.cutoff, lane);
       search.steps += 16 * Query<T>::WAIT_STEPS + count;
       lines[search.position - lane_index() + lane].trim(k, count, cutoff);
-      if (lane == lane_index()) state = {count + LEAF > lines.room ? lines.room + 1 : count, cutoff};
+      if (count + LEAF > lines.room) count = lines.room + 1;
+      if (lane == lane_index()) state = {count, cutoff};
     }
   }
 

@@ -115,8 +115,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS<T>)
   search.run(Lowest<T>{{search, limit}, labels, (const Span<int>*)label_spans, (unsigned*)lowest});
 }
 
-// Counts as TILES the leaves that a search would scan, if it knew its limit from the start: `limit`,
-// or else the distance to each query's `farthest` row.
+// Counts as TILES the leaves that a search would scan, if it knew its limit from the start:
+// `limit`, or else the distance to each query's `farthest` row.
 //
 // Threads
 //   Warps stride over the tasks of `Search`, but only test the leaves' boxes.

@@ -75,7 +75,7 @@ struct Sieve {
     for (int first = 0; first < count; first += Tile::CENTERS) {
       float values[QUAD_ROWS][Tile::SLOTS];
       tile.compute(first, values);
-      if (labels) part(query_labels, query, labels + begin + first, values);
+      if (labels) leave_out_fellows(query_labels, query, labels + begin + first, values);
       unsigned passing_rows = 0;
 #pragma unroll
       for (int r = 0; r < QUAD_ROWS; ++r) {
@@ -94,8 +94,8 @@ struct Sieve {
           if (values[r][slot] <= cutoffs[r]) slots |= 1u << slot;
         do {
           const int slot = lowest_bit(slots), ahead = __popc(lanes & ((1u << lane_index()) - 1));
-          const Pair pair = {query + r, first + center_in(slot), pick<Tile::SLOTS>(values[r], slot)};
-          if (slots) ring[(n_passed + ahead) % RING] = pair;
+          const float value = pick<Tile::SLOTS>(values[r], slot);
+          if (slots) ring[(n_passed + ahead) % RING] = {query + r, first + center_in(slot), value};
           n_passed += __popc(lanes), slots &= slots - 1;
           if (n_passed - n_met >= WARP) meet_waiting();
         } while ((lanes = __ballot_sync(ALL_LANES, slots)));
@@ -105,8 +105,8 @@ struct Sieve {
   }
 
   template <int SLOTS>
-  __device__ void part(const int* query_labels, int query, const int* labels,
-                       float (&values)[QUAD_ROWS][SLOTS]) const {
+  __device__ void leave_out_fellows(const int* query_labels, int query, const int* labels,
+                                    float (&values)[QUAD_ROWS][SLOTS]) const {
 #pragma unroll
     for (int r = 0; r < QUAD_ROWS; ++r)
 #pragma unroll

@@ -11,7 +11,7 @@ from gpu_unsup.kernels.space import Space
 
 # A round multiplies the rows seen by this, and so leaves about this many candidates a neighbour.
 GROWTH = 3
-# For one tile of queries, launches cost more than candidates.
+# For a few neighbours of a few queries, launches cost more than candidates.
 GROWTH_FOR_FEW = 16
 SPARE_CANDIDATES = 512
 NARROW_KERNELS = (2 * SLAB, "sift_short"), (4 * SLAB, "sift_medium")
@@ -38,7 +38,7 @@ def sift_nearest(
     device, xp = sieve.device, sieve.device.xp
     sides = space.rows.values, space.scales, queries.rows.values, queries.scales
     ranking = Ranking(queries, sides, k, skip_own)
-    growth = GROWTH if queries.rows.shape[0] > TILE_ROWS else GROWTH_FOR_FEW
+    growth = GROWTH if max(queries.rows.shape[0], k) > TILE_ROWS else GROWTH_FOR_FEW
     room = min(2 * growth * ranking.wanted + SPARE_CANDIDATES, sieve.n)
     function = next((name for most, name in NARROW_KERNELS if sieve.d <= most), "sift_candidates")
     by_query: list[Array] = []

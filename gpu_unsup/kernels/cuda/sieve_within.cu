@@ -82,8 +82,8 @@ __global__ void settle_pairs(long long first_block, MEETING_PARAMETERS, int coun
   if (!meeting.wants(query, place)) return;
   const int own = is_mutual ? meeting.scatter.row_at(query) : query;
   const int row = meeting.scatter.row_at(place);
-  if (exact_distance<8, T>({query_values, query_scales}, own, {values, scales}, row, d) <= limit)
-    meeting.meet(query, place);
+  const Points<T> queries = {query_values, query_scales}, rows = {values, scales};
+  if (exact_distance<true>(queries, own, rows, row, d) <= limit) meeting.meet(query, place);
 }
 
 // The distance from each of `owners` to the row beside it in `listed`.
@@ -98,6 +98,6 @@ __global__ void measure_pairs(long long first_block, const T* values, const doub
   const long long pair = first_block * THREADS + grid_thread();
   if (pair >= count) return;
   const Points<T> queries = {query_values, query_scales}, rows = {values, scales};
-  const double reduced = exact_distance<8>(queries, owners[pair], rows, listed[pair], d);
+  const double reduced = exact_distance<true>(queries, owners[pair], rows, listed[pair], d);
   distances[pair] = reported_distance(reduced, metric);
 }

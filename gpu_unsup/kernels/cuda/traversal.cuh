@@ -8,10 +8,12 @@ constexpr int TILES = 2;
 constexpr int STEPS = 3;
 
 constexpr int BOOKMARK_WORDS = 5;
+// In more columns, the box of a whole group is too loose to rule leaves out.
+constexpr int MOST_SKIMMED_COLUMNS = 4;
 
-// The most that leave each thread the registers for a tile. Code for Blackwell needs a few more.
+// The most that leave each thread the registers for a tile. Only code for Hopper fits a fourth.
 template <typename T>
-#if __CUDA_ARCH__ >= 1000
+#if __CUDA_ARCH__ != 900
 constexpr int RESIDENT_BLOCKS = 3;
 #else
 constexpr int RESIDENT_BLOCKS = sizeof(T) == 4 ? 4 : 3;
@@ -64,6 +66,8 @@ struct Schedule {
 // Invariants
 //   - Leaves come in the order `cursor ^ path`, so there is no stack. Entering a node, the warp may
 //     set the bit of `path` that picks which child comes first.
+//   - Under a fixed limit in few columns, the warp skims subtrees of 32 leaves: it tests them all
+//     at once against the group's box, and visits only those that pass, with no nodes between.
 //   - A warp that has spent its budget writes bookmarks and stops; the next launch goes on from
 //     them. Neither that nor who takes a ticket changes what a query meets, or in what order.
 template <typename T>
@@ -122,6 +126,7 @@ struct Search : Query<T> {
     reduction.state = at.state;
     const int n_leaves = (this->tree.count - 1) / LEAF + 1;
     const int n_tasks = ((this->queries.count - 1) / LEAF + 1) * schedule.parts;
+    const bool skims = !Reduction::SHRINKS && this->width <= MOST_SKIMMED_COLUMNS;
     unsigned tiles = 0;
 
     for (;; at.task = NONE) {
@@ -142,7 +147,19 @@ struct Search : Query<T> {
       }
 
       Reach<T> reach = this->real ? this->reach(reduction.root()) : Reach<T>{};
+      unsigned ahead = 0;  // The leaves of a skimmed subtree that are still to be visited.
       while (at.cursor < stop && !__ballot_sync(ALL_LANES, is_spent())) {
+        const bool is_skimmed = skims && at.height < LEAF_BITS;
+        if (is_skimmed) {
+          const int base = at.cursor / WARP * WARP;
+          if (!ahead)
+            ahead = this->leaves_in_reach((base + lane_index()) ^ at.path, schedule.levels, reach) &
+                    ALL_LANES << (at.cursor - base);
+          at.cursor = base + (ahead ? lowest_bit(ahead) : WARP);
+          at.height = ahead ? 0 : lowest_bit(at.cursor);
+          if (!ahead || at.cursor >= stop) continue;
+          ahead &= ahead - 1;
+        }
         const int first_leaf = (at.cursor ^ at.path) >> at.height << at.height;
         const int index = ((1 << schedule.levels) + first_leaf) >> at.height;
         const Node node = {index, first_leaf, at.height};
@@ -168,7 +185,8 @@ struct Search : Query<T> {
           if (Reduction::SHRINKS && is_open) reach = this->reach(reduction.root());
           ++tiles;
         }
-        at.cursor = after, at.height = lowest_bit(after);
+        at.cursor = is_skimmed && !ahead ? (at.cursor | (WARP - 1)) + 1 : after;
+        at.height = lowest_bit(at.cursor);
       }
       if (at.cursor < stop) break;
       if (__ballot_sync(ALL_LANES, this->real && !reduction.prepares_end())) break;

@@ -10,7 +10,7 @@ __global__ void fill_leaves(const T* __restrict__ values, const double* __restri
                             int width, const int* __restrict__ rows, T* __restrict__ leaves) {
   const long long position = grid_thread();
   if (position - lane_index() >= n) return;
-  const long long row = rows[min(position, n - 1ll)];
+  const long long row = max(rows[min(position, n - 1ll)], 0);
   leaves += place_in_leaves(position, width);
   for (int column = 0; column < width; ++column) {
     const T value = values[row * width + column];

@@ -4,6 +4,8 @@ from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpu_unsup._core.blocks import blocks_within_budget, ceil_div
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.axes import leading_axes
@@ -88,6 +90,17 @@ class Tree:
     def arrange(self, space: Space, *, reorder: bool = True) -> Points:
         """Put a space in leaves. If it is float64, the tree must be."""
         return self._arrange(space, self._along_axes(space), reorder)
+
+    def spread(self, points: Points, lanes: int) -> Points:
+        """The points with only `lanes` in each leaf, a power of two, and the other places idle."""
+        xp, m = self.device.xp, points.rows.shape[0]
+        places = np.arange(ceil_div(m, lanes) * LEAF)
+        sources = np.minimum(places // LEAF * lanes + places % LEAF, m)
+        sources[places % LEAF >= lanes] = m
+        rows = xp.take(
+            xp.concat([points.rows, self.device.full(1, -1, xp.int32)]), self.device.put(sources)
+        )
+        return self._in_order(points.values, points.scales, rows, None, None)
 
     def _arrange(self, space: Space, sketches: _Sketches, reorder: bool) -> Points:
         m, xp = space.rows.shape[0], self.device.xp

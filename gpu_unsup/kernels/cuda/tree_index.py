@@ -26,9 +26,9 @@ FEWEST_ROWS_PER_PART = 1024
 LEVELS_PER_ROUND = 5
 # For fewer neighbours, heaps are quicker than lines of candidates.
 FEWEST_COLLECTED = 20
-# Lines have no parts, which in so few columns only repeat work.
+_MOST_PARTS_FORGONE = 4  # Lines have none.
+# In so few columns, parts would only repeat a search for neighbours. Smaller groups do instead.
 FEW_COLUMNS = 4
-_MOST_PARTS_FORGONE = 4
 SPARE_CANDIDATES = 3 * LEAF
 _SAMPLED_LEAVES = 16
 
@@ -40,9 +40,11 @@ class TreeIndex:
 
     def nearest(self, queries: Space, k: int, *, skip_own: bool = False) -> tuple[Array, Array]:
         tree, points = self._meet(queries)
-        is_few = _parts(tree, points, k) > _MOST_PARTS_FORGONE
-        if tree.d > FEW_COLUMNS if is_few else k < FEWEST_COLLECTED:
-            return self._by_heaps(tree, points, k, skip_own)
+        parts = _parts(tree, points, k)
+        if tree.d <= FEW_COLUMNS and parts > 1:
+            points, parts = tree.spread(points, max(1, LEAF // parts)), 1
+        if k < FEWEST_COLLECTED or parts > _MOST_PARTS_FORGONE:
+            return self._by_heaps(tree, points, k, skip_own, parts)
         ranking = Ranking(queries, (*tree.points[:2], *points[:2]), k, skip_own)
         room = 3 * ranking.wanted + SPARE_CANDIDATES
         n_leaves, leaf_bytes = points.leaves.shape[0], LEAF * BYTES_PER_CANDIDATE * room
@@ -54,7 +56,12 @@ class TreeIndex:
             ranking.trim(lines)
             ranking.settle(lines, batch.rows)
             del lines, arguments
-        return ranking.completed_by(lambda left, k: self._by_heaps(*self._meet(left), k, False))
+
+        def by_heaps(left: Space, k: int) -> tuple[Array, Array]:
+            tree, points = self._meet(left)
+            return self._by_heaps(tree, points, k, False, _parts(tree, points, k))
+
+        return ranking.completed_by(by_heaps)
 
     def sampled_leaves(self, queries: Space) -> Space:
         """A few groups of neighbouring queries, from all over."""
@@ -130,8 +137,10 @@ class TreeIndex:
         device, xp = self._device, self._device.xp
         return device.empty(shape, xp.float64), device.empty(shape, xp.int64)
 
-    def _by_heaps(self, tree: Tree, points: Points, k: int, skip_own: bool) -> tuple[Array, Array]:
-        m, parts = points.rows.shape[0], _parts(tree, points, k)
+    def _by_heaps(
+        self, tree: Tree, points: Points, k: int, skip_own: bool, parts: int
+    ) -> tuple[Array, Array]:
+        m = points.values.shape[0]
         found = self._empty_lists((m * parts, k))
         arguments = k, skip_own, *tree.tie_breakers, *found
         traverse("search_nearest", tree, points, *arguments, parts=parts)

@@ -1,9 +1,11 @@
 """The kernels of the neighbour index."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from gpu_unsup.kernels.index import build_index
 from gpu_unsup.kernels.rows import Rows
@@ -37,6 +39,13 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     yield "components", components
     yield "lowest labels", index.lowest_within(queries, limit, components)
 
+    index = build_index(space_of(Rows(points, device, 10.0), "manhattan"))
+    yield "Manhattan neighbours", index.nearest(replace(queries, metric="manhattan"), _K)[1]
+    yield "a share", device.put(np.array([0 < index.share_searched(1) <= 1], float))
+    for wide in _widened(X):
+        space = space_of(Rows(xp.astype(device.put(wide), rows.dtype), device, 10.0), "euclidean")
+        yield f"neighbours in {wide.shape[1]} columns", build_index(space).nearest(space, _K)[1]
+
 
 def expected(X: np.ndarray) -> Results:
     points, limit, weights, members = _inputs(X)
@@ -56,6 +65,13 @@ def expected(X: np.ndarray) -> Results:
     lowest = np.where(within & members, components, len(points)).min(axis=1)
     yield "lowest labels", np.where(lowest < len(points), lowest, -1)
 
+    table = cdist(X[:_N_QUERIES], points, "cityblock")
+    yield "Manhattan neighbours", dict(nearest_in(table, _K))["neighbours"]
+    yield "a share", np.ones(1)
+    for wide in _widened(X):
+        found = dict(nearest_in(sq_distances(wide, wide), _K))
+        yield f"neighbours in {wide.shape[1]} columns", found["neighbours"]
+
 
 def sq_distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The exact ones of `kernels/space.py`."""
@@ -69,6 +85,11 @@ def nearest_in(table: np.ndarray, k: int) -> Results:
     neighbors = np.argsort(table, axis=1, stable=True)[:, :k]
     yield "distances", np.take_along_axis(table, neighbors, axis=1)
     yield "neighbours", neighbors
+
+
+def _widened(X: np.ndarray) -> list[np.ndarray]:
+    """A few rows for each of the sieve's wider tiles."""
+    return [np.tile(X[:_N_QUERIES], repeats) for repeats in (5, 7)]
 
 
 def _inputs(X: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:

@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from gpu_unsup.kernels.cuda.index import Index as CudaIndex
+from gpu_unsup.kernels.cuda.links import Components as CudaComponents
+from gpu_unsup.kernels.cuda.sieve import can_sift
 from gpu_unsup.kernels.index import build_index
-from gpu_unsup.kernels.links import indexed_components
+from gpu_unsup.kernels.links import Components, indexed_components
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
 from gpu_unsup.kernels.selfcheck.index import sq_distances
@@ -17,7 +20,11 @@ _N_GROUPS = 7
 
 def results(rows: Rows, X: np.ndarray) -> Results:
     device, (floors, table) = rows.device, _weights(X)
-    components = indexed_components(build_index(space_of(rows, "euclidean")), device.put(floors))
+    index = build_index(space_of(rows, "euclidean"))
+    if isinstance(index, CudaIndex) and can_sift(index.space, index.space):
+        components: Components = CudaComponents(index, device.put(floors), sifts=True)
+    else:
+        components = indexed_components(index, device.put(floors))
     for count in len(X), _N_GROUPS:
         numbers = np.arange(len(X), dtype=np.int32) % count
         components.merge(device.put(numbers), count)

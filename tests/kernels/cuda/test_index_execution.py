@@ -34,6 +34,33 @@ def test_searches_in_parts_rounds_and_many_launches(gpu_backend, monkeypatch, re
     run_checks(gpu_backend.device, recipe)
 
 
+def check_skimming(device):
+    """Leaves in several subtrees of 32, in parts that are smaller than those."""
+    X = noise(2200, 2)
+    with device.active():
+        index = body.TreeIndex(space_on(device, X))
+        for queries, space in (X, index.space), (X[:70], space_on(device, X[:70])):
+            counts = device.read(index.weigh_within(space, 0.02, None, math.inf))
+            assert_array_equal(counts, (cdist(queries, X, "sqeuclidean") <= 0.02).sum(axis=1))
+
+
+@pytest.mark.parametrize("rows_per_part", [200, 2200])
+def test_skimming_misses_no_leaf(gpu_backend, monkeypatch, rows_per_part):
+    monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**21})
+    monkeypatch.setattr(body, "FEWEST_ROWS_PER_PART", rows_per_part)
+    check_skimming(gpu_backend.device)
+
+
+@pytest.mark.parametrize("m", [5, 70])
+def test_few_narrow_queries_go_in_smaller_groups(gpu_backend, m):
+    device, X = gpu_backend.device, noise(4200, 2)
+    queries = X[:m] + np.float32(0.1)
+    with device.active():
+        index, reduced = body.TreeIndex(space_on(device, X)), cdist(queries, X, "sqeuclidean")
+        search = Search(device, index, space_on(device, queries), reduced)
+        check_nearest(search, ks=[3, body.FEWEST_COLLECTED])
+
+
 def check_lines(device, recipe):
     with device.active():
         for search in recipe.searches(device):

@@ -25,9 +25,9 @@ def has_tree(index):
     return "_by_tree" in vars(index)
 
 
-def tight_groups(n, d=20):
-    """Half precision cannot tell the rows of a group apart."""
-    return noise(n, d) + np.float32(1e3) * (np.arange(n)[:, None] % 2).astype("f")
+def tight_groups(n, apart=1e3):
+    """Half precision can hardly tell the rows of a group apart."""
+    return noise(n, 20) + np.float32(apart) * (np.arange(n)[:, None] % 2).astype("f")
 
 
 def check_sifting(device, name, X):
@@ -90,6 +90,7 @@ def test_the_tree_is_chosen_where_it_prunes_or_most_pairs_are_close(
 ):
     for name in "LEAST_TREE_WORK", "FEWEST_TREE_QUERIES", "FEWEST_PAIRS_SAMPLED":
         monkeypatch.setattr(body, name, 0)
+    monkeypatch.setattr(body, "QUERIES_IN_A_LONG_WALK", 0)
     monkeypatch.setattr(body, "SIEVE_SPEED", 3)
     X = noise(256, 20) + np.float32(spread) * (np.arange(256)[:, None] % 8).astype("f")
     index = body.Index(space_on(emulated.device, X))

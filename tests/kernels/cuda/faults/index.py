@@ -38,7 +38,7 @@ FAULTS = {
     "a cutoff from the lower bounds": (
         "{pair.value, tile.cutoff(pair.query, pair.place, pair.value)}",
         "{pair.value, fmax(pair.value, 0.0f)}",
-        sifting("nearest", tight_groups(100)),
+        sifting("nearest", tight_groups(100, apart=60)),
     ),
     "a doubtful pair taken as sure": (
         "bounds.upper <= sure",
@@ -46,9 +46,14 @@ FAULTS = {
         sifting("list_within", tight_groups(60)),
     ),
     "a line without its margin": (
-        "upper = search.margin.above(root);",
-        "upper = root * (1 - 0x1p-20f);",
-        close_calls("equal_sums"),
+        "lower = search.margin.below(root), upper = search.margin.above(root);",
+        "lower = root, upper = root;",
+        partial(execution.check_close_calls, X=execution.CLOSE_CALLS["underflow"] * 6),
+    ),
+    "a group's box from one query": (
+        "high = fmax(high, __shfl_xor_sync(ALL_LANES, high, bit));",
+        "high = low;",
+        execution.check_skimming,
     ),
     "a mutual pair counted twice": (
         "(is_mutual && place > query) || ",
