@@ -19,6 +19,7 @@ class ClusterMeans(Protocol):
             Exactly 0 for a cluster that has no row of positive weight. New on each call.
         n_moved : float64 array of shape (1,)
             Rows, of any weight, whose label differs from the last call's; n on the first call.
+            The next call may overwrite it.
 
         Notes
         -----

@@ -46,6 +46,7 @@ class ExactMeans:
         filling = ceil_div(n, 8 * self._launch.device.multiprocessors)
         self._block_rows = min(max(WARP, filling), 2**_ROW_BITS)
         self._previous = device.full(n, -1, device.xp.int32)
+        self._n_moved = device.empty(1, device.xp.float64)
         self._totals = device.full(_count_totals(rows, n_clusters), 0, device.xp.int64)
 
     @staticmethod
@@ -61,11 +62,10 @@ class ExactMeans:
 
     def update(self, labels: Array) -> tuple[Array, Array, Array]:
         rows, k, totals = self._rows, self._k, self._totals
-        (n, d), xp = rows.shape, rows.device.xp
+        (n, d), empty, float64 = rows.shape, rows.device.empty, rows.device.xp.float64
         moves = n, d, k, self._block_rows, *self._windows, labels, self._previous, totals
         self._launch("post_moves", ceil_div(n, self._block_rows), rows.values, *moves)
-        means, weights, n_moved = (rows.device.empty(size, xp.float64) for size in ((k, d), k, 1))
-        results = means, weights, n_moved
+        results = empty((k, d), float64), empty(k, float64), self._n_moved
         self._launch("divide_totals", threads_for(k * d), totals, d, k, *self._windows, *results)
         return results
 
