@@ -43,8 +43,8 @@ class MixturePasses(Protocol):
 
     Arithmetic per row and component is in the working dtype. Whitening may be done as
     `row @ factor - mean @ factor`: for float32, the caller sees to it that this neither cancels
-    nor overflows. Sums over rows are in the working dtype for a few hundred rows at most, and
-    in float64 beyond. Row weights are at most 2**31 and average 1.
+    nor overflows. A sum over rows takes a few hundred terms in turn at most in the working dtype,
+    and goes on in float64. Row weights are at most 2**31 and average 1.
     """
 
     def expect(self, gaussians: Gaussians, about: Array, cutoffs: Array) -> tuple[Moments, Array]:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_unsup._algorithms.mixture.parameters import Mixture
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.estimator import is_rounding_of
 from gpu_unsup._core.intake import to_host
+from gpu_unsup.kernels.maximising import Mixture
 from gpu_unsup.mixture import _shapes
 
 NAMES = ("weights_", "means_", "covariances_", "precisions_cholesky_")  # As in `Mixture`.

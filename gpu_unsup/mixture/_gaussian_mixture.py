@@ -254,10 +254,9 @@ class GaussianMixture(DensityMixin, Estimator):
         for name, array in zip((*NAMES, "precisions_"), arrays, strict=True):
             setattr(self, name, table.recipient.deliver(array, device, table.dtype))
         # Float32 cannot hold the parameters of a narrow or distant component well enough to use.
-        self._unrounded = {
-            name: np.array(device.read(a)) for name, a in zip(NAMES, arrays[:4], strict=True)
-        }
-        self._float32_limit = read_float32_limit(mixture, device)
+        kept = map(np.array if device is CPU else device.read, arrays[:4])
+        self._unrounded = dict(zip(NAMES, kept, strict=True))
+        self._float32_limit = run.float32_limit or read_float32_limit(mixture, device)
         self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
         self.lower_bounds_ = run.lower_bounds
         self.lower_bound_ = run.lower_bounds[-1] if run.lower_bounds else -math.inf

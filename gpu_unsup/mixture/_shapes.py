@@ -52,7 +52,7 @@ def given_start(
     if precisions is not None:
         name = f"{covariance_type} precision"
         precisions = host_parameter(precisions, name, public_shape(covariance_type, k, d))
-        matrices = from_public(precisions.astype(np.float64), covariance_type, d)
+        matrices = from_public(precisions.astype(np.float64, copy=False), covariance_type, d)
         covariances, factors = from_precisions(matrices, name)
     return GivenStart(weights, means, covariances, factors)
 
@@ -72,6 +72,14 @@ def _checked_weights(weights: np.ndarray) -> np.ndarray:
     return weights.astype(np.float64)
 
 
+def _asymmetry(matrices: np.ndarray) -> float:
+    """The most that mirrored entries differ, in units of their positive diagonals."""
+    scales, gaps = np.linalg.diagonal(matrices) ** -0.5, matrices - matrices.mT
+    gaps *= scales[:, :, None]
+    gaps *= scales[:, None, :]
+    return gaps.max()
+
+
 def from_precisions(precisions: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Covariances and precision factors."""
     if precisions.ndim == 2:
@@ -80,9 +88,7 @@ def from_precisions(precisions: np.ndarray, name: str) -> tuple[np.ndarray, np.n
         return 1 / precisions, np.sqrt(precisions)
 
     roots = precision_factors(np.ascontiguousarray(precisions), CPU, regularised=True)
-    scales = np.sqrt(abs(np.linalg.diagonal(precisions)))
-    slack = 1e-5 * scales[:, :, None] * scales[:, None, :]
-    if not roots[:, 0, 0].all() or (abs(precisions - precisions.mT) > slack).any():
+    if not roots[:, 0, 0].all() or _asymmetry(precisions) > 1e-5:
         raise ValueError(f"{name!r} should be symmetric, positive-definite")
     # Reversing rows and columns turns a lower Cholesky factor into the upper one that is needed.
     factors = np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]

@@ -7,18 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.mixture.parameters import (
-    Mixture,
-    as_gaussians,
-    float32_limit,
-    maximise,
-    precision_diagonals,
-    read_float32_limit,
-    structure_of,
-)
+from gpu_unsup._algorithms.mixture.parameters import float32_limit, read_float32_limit, structure_of
 from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
+from gpu_unsup.kernels.maximising import Extremes, Mixture, as_gaussians, find_extremes, maximise
 from gpu_unsup.kernels.mixture import Gaussians, MixturePasses, Moments, mixture_passes
 from gpu_unsup.kernels.parts import Data, Memo, added, fold
 from gpu_unsup.kernels.rows import Rows
@@ -57,6 +50,7 @@ class EmResult(NamedTuple):
     mixture: Mixture
     lower_bounds: list[float]
     converged: bool
+    float32_limit: float | None  # Of `mixture`, if a step made it.
 
 
 class Fitter:
@@ -69,6 +63,7 @@ class Fitter:
             covariance_type,
             reg_covar,
         )
+        self.last_limit: float | None = None  # The `float32_limit` of the last estimate.
         self._work_in("float32" if rows.dtype == rows.device.xp.float32 else "float64")
 
     def _work_in(self, dtype_name: str) -> None:
@@ -106,17 +101,16 @@ class Fitter:
             )
             mixture, shifts = maximise(moments, about, self.covariance_type, self.reg_covar, device)
 
-            precisions = precision_diagonals(mixture, device)
-            far = xp.max(shifts * shifts * precisions, axis=1) > _MOST_SQUARED_SHIFT[name]
-            imprecise = xp.any(far | (mixture.weights < least_weights), keepdims=True)
-            limit = (
-                float32_limit(mixture, precisions, device) if name == "float32" else log_likelihood
-            )
-            summary = [log_likelihood, xp.astype(imprecise, xp.float64), limit, precisions[:, 0]]
+            extremes = xp.reshape(find_extremes(mixture, shifts, device), (-1,))
+            summary = [log_likelihood, mixture.weights - least_weights, extremes]
             report = device.read(xp.concat(summary))
-            collapsed = np.flatnonzero(~(report[3:] > 0))
-            sound = name == "float64" or self._keeps_float32(0 if collapsed.size else report[2])
-            if sound and not collapsed.size and not report[1]:
+            margins, *lines = report[1:].reshape(-1, self.k)
+            found = Extremes(*lines)
+            collapsed = np.flatnonzero(found.collapsed)
+            imprecise = margins.min() < 0 or found.squared_shift.max() > _MOST_SQUARED_SHIFT[name]
+            self.last_limit = float32_limit(found)
+            sound = name == "float64" or self._keeps_float32(self.last_limit)
+            if sound and not collapsed.size and not imprecise:
                 break
             about, weights = about + shifts, mixture.weights
         first_collapsed = int(collapsed[0]) if collapsed.size else None
@@ -135,8 +129,10 @@ class Fitter:
 
     def step(self, mixture: Mixture) -> tuple[Mixture, float]:
         """The next mixture, and the mean log-likelihood under this one."""
-        gaussians = as_gaussians(mixture, self.rows.device)
-        estimate = self.estimate(_expect, mixture.means, mixture.weights, gaussians)
+        device, weights = self.rows.device, mixture.weights
+        if self.last_limit is None:  # These weights say little: a component may keep just one row.
+            weights = device.xp.minimum(weights, _MOST_WEIGHT_LOST / 2 / self.rows.shape[0])
+        estimate = self.estimate(_expect, mixture.means, weights, as_gaussians(mixture, device))
         return self.unless_collapsed(estimate), estimate.mean_log_likelihood
 
 
@@ -158,6 +154,6 @@ def expectation_maximisation(
             bounds.append(bound)
             advance(lower_bound=bound)
             if abs(bound - lower_bound) < tol:
-                return EmResult(mixture, bounds, True)
+                return EmResult(mixture, bounds, True, fitter.last_limit)
             lower_bound = bound
-    return EmResult(mixture, bounds, False)
+    return EmResult(mixture, bounds, False, fitter.last_limit if bounds else None)

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from gpu_unsup._algorithms.mixture.parameters import Mixture, as_gaussians, structure_of
+from gpu_unsup._algorithms.mixture.parameters import structure_of
 from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.maximising import Mixture, as_gaussians
 from gpu_unsup.kernels.mixture import Output, mixture_passes
 from gpu_unsup.kernels.placing import checked
 from gpu_unsup.kernels.rows import Rows

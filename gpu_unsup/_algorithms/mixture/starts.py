@@ -11,9 +11,10 @@ from gpu_unsup._algorithms.kmeans.methods import starting_centers
 from gpu_unsup._algorithms.kmeans.objective import absolute_tolerance, label_rows, mean_of, together
 from gpu_unsup._algorithms.kmeans.starts import uniforms_for
 from gpu_unsup._algorithms.mixture.em import Estimate, Fitter
-from gpu_unsup._algorithms.mixture.parameters import EMPTY_COUNT, Mixture, maximise, structure_of
+from gpu_unsup._algorithms.mixture.parameters import structure_of
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.maximising import EMPTY_COUNT, Mixture, maximise
 from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
 from gpu_unsup.kernels.parts import added, fold
 from gpu_unsup.kernels.rows import Rows

@@ -6,7 +6,8 @@
 //
 // `distances` is (parts, k, pitch). Where there are too few components to fill a card, the columns
 // are dealt out among several parts, which normalise_joints adds up.
-#include "common.cuh"
+#include "ptx.cuh"
+#include "runs.cuh"
 
 constexpr int PANEL = 8;
 // A thread's share of one line: 8 float32 rows or 4 float64 ones.
@@ -15,16 +16,16 @@ constexpr int THREAD_BYTES = 32;
 // A thread's rows of one line. They lie in two runs, so that a warp's loads are contiguous.
 template <typename T>
 struct ThreadRows {
-  static constexpr int COUNT = THREAD_BYTES / sizeof(T), RUN = COUNT / 2, PER_WARP = COUNT * WARP;
-  Vector<T, RUN> runs[2];
+  static constexpr int COUNT = THREAD_BYTES / sizeof(T), PER_WARP = COUNT * WARP;
+  Run<T> runs[2];
 
-  __device__ T& operator[](int row) { return runs[row / RUN].at[row % RUN]; }
+  __device__ T& operator[](int row) { return runs[row / RUN<T>].at[row % RUN<T>]; }
   __device__ static ThreadRows load(const T* tile) {
-    const auto* own = (const Vector<T, RUN>*)tile + lane_index();
+    const auto* own = (const Run<T>*)tile + lane_index();
     return {{own[0], own[WARP]}};
   }
   __device__ void store(T* tile) const {
-    auto* own = (Vector<T, RUN>*)tile + lane_index();
+    auto* own = (Run<T>*)tile + lane_index();
     own[0] = runs[0], own[WARP] = runs[1];
   }
 };
@@ -32,13 +33,21 @@ struct ThreadRows {
 // What one warp takes. Neighbouring warps share their rows, which the cache then holds.
 template <typename T>
 struct Task {
-  int item, part;
+  int item, part, rank, peers;
   long long first_row;
 
   __device__ Task(long long first_block, int n_items, int parts) {
     const long long warp = grid_warp(first_block);
     item = warp % n_items, part = warp / n_items % parts;
     first_row = warp / n_items / parts * ThreadRows<T>::PER_WARP;
+    rank = part * n_items + item, peers = n_items * parts;
+  }
+
+  // The warps that share a tile deal out its columns and ask for them all at once. Otherwise they
+  // would wait together for one column after another.
+  __device__ void fetch(const T* columns, int d, long long pitch) const {
+    for (int column = rank; column < d; column += peers)
+      prefetch(columns + column * pitch + first_row + lane_index() * ThreadRows<T>::COUNT);
   }
 };
 
@@ -78,22 +87,28 @@ __device__ inline double shift_of(const double* mean, const double* factor, int 
   return shift;
 }
 
-// Fills `columns` from n rows, with zeros from there to the end of a warp's tile.
+// Fills `columns` from n rows, with zeros from there to the end of a warp's tile. Unless it is
+// null, `padded` gets the rows as they are, in whole runs.
 //
 // Threads
 //   One thread per row and PANEL columns; a warp takes 32 rows, and its neighbour the next columns.
 template <typename T>
 __global__ void transpose_rows(const T* __restrict__ X, int n, int d, long long pitch,
-                               T* __restrict__ columns) {
+                               T* __restrict__ columns, T* __restrict__ padded) {
   const int panels = ceil_div(d, PANEL), first = grid_warp() % panels * PANEL;
   const long long row = grid_warp() / panels * WARP + lane_index();
   if (row >= pitch) return;
-  T values[PANEL];
-#pragma unroll
-  for (int i = 0; i < PANEL; ++i) values[i] = row < n && first + i < d ? X[row * d + first + i] : 0;
+  Run<T> runs[PANEL / RUN<T>];
 #pragma unroll
   for (int i = 0; i < PANEL; ++i)
-    if (first + i < d) columns[(first + i) * pitch + row] = values[i];
+    runs[i / RUN<T>].at[i % RUN<T>] = row < n && first + i < d ? X[row * d + first + i] : 0;
+#pragma unroll
+  for (int i = 0; i < PANEL; ++i) {
+    if (first + i >= d) break;
+    columns[(first + i) * pitch + row] = runs[i / RUN<T>].at[i % RUN<T>];
+    if (padded && i % RUN<T> == 0)
+      ((Run<T>*)padded)[row * ceil_div(d, RUN<T>) + (first + i) / RUN<T>] = runs[i / RUN<T>];
+  }
 }
 
 // Fills `scales`, (groups of PANEL components, d), from `diagonals`. If that is null, they are for
@@ -151,6 +166,7 @@ __global__ void __launch_bounds__(THREADS, 2)
                    T* __restrict__ distances) {
   const Task<T> task(first_block, ceil_div(k, PANEL), parts);
   if (task.first_row >= n) return;
+  task.fetch(columns, d, pitch);
   const long long start = (long long)d * task.part / parts, stop = d * (task.part + 1LL) / parts;
   const auto* lines = (const Scales<T>*)scales + (long long)task.item * d + start;
 
@@ -216,6 +232,7 @@ __global__ void __launch_bounds__(THREADS, 3)
                      T* __restrict__ distances) {
   const Task<T> task(first_block, k, parts);
   if (task.first_row >= n) return;
+  task.fetch(columns, d, pitch);
   ThreadRows<T> sums = {};
   whiten(task, columns, d, pitch, panels, parts, [&](int, ThreadRows<T> rows) {
 #pragma unroll
@@ -234,6 +251,7 @@ __global__ void __launch_bounds__(THREADS, 3)
                 const T* __restrict__ panels, int parts, T* __restrict__ whitened) {
   const Task<T> task(first_block, 1, parts);
   if (task.first_row >= n) return;
+  task.fetch(columns, d, pitch);
   whiten(task, columns, d, pitch, panels, parts, [&](int column, ThreadRows<T> rows) {
     rows.store(whitened + column * pitch + task.first_row);
   });

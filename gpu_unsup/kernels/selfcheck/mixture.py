@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 
+from gpu_unsup.kernels.maximising import as_gaussians, find_extremes, maximise
 from gpu_unsup.kernels.mixture import (
     Gaussians,
     Output,
@@ -37,5 +38,8 @@ def results(rows: Rows, X: np.ndarray) -> Results:
             found["given moments"] = passes.weigh(0, shares, means).second
             found["labelled moments"] = passes.weigh_labels(labels, means).second
             found |= {output: passes.evaluate(gaussians, output) for output in get_args(Output)}
+            mixture, shifts = maximise(moments, means, structure, 1.0, device)
+            found |= {**mixture._asdict(), "heights": as_gaussians(mixture, device).heights}
+            found["extremes"] = find_extremes(mixture, shifts, device)
             for what, result in found.items():
                 yield f"{what} ({structure}{', in float64' * precise})", result

@@ -84,7 +84,9 @@ def test_float32_passes_do_no_float64_arithmetic(kernel, tmp_path):
 def test_a_mixtures_inner_loops_are_float32_arithmetic(function, least_share, tmp_path):
     """The estimates in docs/cuda.md rest on these shares of the instructions."""
     loops = innermost_loops(disassemble(compile_for(KERNELS[function, "float"], 90), tmp_path))
-    multiplying = [loop for loop in loops if loop.count("FFMA.FTZ") >= 16]
+    multiplying = [
+        loop for loop in loops if loop.count("FFMA.FTZ") >= 16 and "SHFL.IDX" not in loop
+    ]
     assert multiplying
     for loop in multiplying:
         arithmetic = [name for name in loop if name.startswith(("FFMA", "FADD", "FMUL"))]

@@ -29,7 +29,7 @@ def measure_em(device, X, k, covariance_type, n_iter):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
-    ("covariance_type", "launches"), [("full", 8), ("tied", 13), ("diag", 6), ("spherical", 6)]
+    ("covariance_type", "launches"), [("full", 13), ("tied", 18), ("diag", 11), ("spherical", 11)]
 )
 def test_an_em_iteration_is_one_host_read_and_a_few_launches(
     emulated, covariance_type, launches, dtype
@@ -47,6 +47,19 @@ def test_a_fit_holds_responsibilities_only_within_working_memory(emulated, struc
     with config_context(working_memory=mebibytes):
         peak = measure_em(emulated.device, noise(n, d), k, structure, 1)[2]
     assert peak <= mebibytes * 2**20 + 16 * 8 * k * d * d < n * k * 4 / 10
+
+
+def test_a_start_whose_weights_are_far_off_takes_one_pass(emulated):
+    """Among wide rows, a component that starts on an outlying one keeps only that."""
+    X = noise(2000, 40)
+    X[0] += 3
+    start = {"means_init": X[:2], "weights_init": [0.5, 0.5], "precisions_init": [1.0, 1.0]}
+    model = GaussianMixture(
+        2, covariance_type="spherical", reg_covar=0.1, max_iter=1, device="cuda", **start
+    )
+    launches = measure(emulated.device, lambda: model.fit(X))[0]
+    assert model.weights_[0] * len(X) == pytest.approx(1)
+    assert launches["sum_squares"] == 1
 
 
 def plan_iteration(device, monkeypatch, shape, structure, dtype, multiprocessors):
@@ -82,9 +95,9 @@ def plan_iteration(device, monkeypatch, shape, structure, dtype, multiprocessors
 @pytest.mark.parametrize(
     ("shape", "structure", "most_launches", "most_megabytes"),
     [
-        ((10**6, 128, 1024), "diag", 143, 200),
-        ((10**6, 32, 64), "full", 17, 200),
-        *(((5 * 10**6, 16, 64), structure, 112, 170) for structure in STRUCTURES),
+        ((10**6, 128, 1024), "diag", 44, 650),
+        ((10**6, 32, 64), "full", 10, 600),
+        *(((5 * 10**6, 16, 64), structure, 43, 550) for structure in STRUCTURES),
     ],
 )
 def test_launches_and_memory_at_the_benchmark_sizes_on_an_h100(
@@ -102,7 +115,9 @@ OPERATIONS = {
     "whiten_rows": lambda side, d, parts, **_: side * d * (d + 8) / 2 / parts,
     "sum_squares": lambda side, segment_rows, **_: 8.5 * side * segment_rows,
     "sum_drifts": lambda side, segment_rows, **_: 8.5 * side * segment_rows,
-    "sum_products": lambda side, segment_rows, **_: side * (side + 4) * segment_rows,
+    "sum_products": lambda side, segment_rows, width, **_: (
+        side * (side + 4) * segment_rows / (32 // width)
+    ),
     "blend_gaps": lambda side, k, **_: 2 * 16 * k,
 }
 

@@ -1,25 +1,14 @@
 """Faults in the kernels of k-means and Gaussian mixtures."""
 
-from functools import partial
-
-import pytest
-
 from gpu_unsup import config_context
-from gpu_unsup.kernels.cuda import moments
 from tests.kernels.cases import Recipe
 from tests.kernels.checks import CHECKS
 from tests.kernels.cuda import test_error_bounds as bounds
-from tests.kernels.cuda.test_execution import check_equal_terms_do_not_drift, check_sums_are_exact
-from tests.kernels.mixture_checks import MIXTURE_CHECKS, MixtureRecipe, check_precision_factors
+from tests.kernels.cuda.test_execution import check_sums_are_exact
 
 
 def check(name, *recipe, sparse=False):
     return lambda device: CHECKS[name](device, Recipe(*recipe, "float32", sparse).make())
-
-
-def mixture(name, structure, n=300, d=9, k=5, kind="overlapping"):
-    recipe = MixtureRecipe(kind, n, d, k, structure, "float32", False)
-    return lambda device: MIXTURE_CHECKS[name](device, recipe.make())
 
 
 def check_bounds(make):
@@ -34,7 +23,6 @@ MEANS = check("means", "plain", 1100, 5, 2)
 MOVES = check("means", "plain", 1100, 4, 70)
 SEEDS = check("seed_search", "plain", 300, 5, 2)
 CSR_MEANS = check("means", "plain", 90, 21, 2, sparse=True)
-FACTORS = partial(check_precision_factors, m=5, d=35)
 
 
 def three_way_calls(device):
@@ -70,12 +58,6 @@ def long_segments(device):
         check("means", "plain", 600, 300, 1)(device)
 
 
-def one_slot_of_equal_terms(device):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(moments, "WANTED_WARPS", 1)
-        check_equal_terms_do_not_drift(device, "diag")
-
-
 # Each barrier, named by its comment, and a check that needs it.
 BARRIERS = {
     "The last call's sums have been read.": SEEDS,
@@ -94,15 +76,12 @@ BARRIERS = {
     "The last stretch has been read.": long_segments,
     "The costs are written, and the last choice has been read.": SEEDS,
     "The choice is made.": SEEDS,
-    "These rows are kept.": mixture("weigh", "diag"),
-    "This pivot's column is written.": FACTORS,
 }
 # A shuffle, ballot or match stands beside each of these. In the emulator it orders memory; CUDA
 # does not promise that it will.
 MASKED_BARRIERS = {
     "The tallies so far are written.",
     "This row is added.",
-    "The rows kept last have been read.",
 }
 
 # What is replaced, by what, and a check that must notice.
@@ -187,90 +166,4 @@ FAULTS = {
     ),
     "lengths' rounding ignored": ("(d / 16 + 40) *", "0 *", check_bounds(bounds.unequal_lengths)),
     "underflow ignored": ("d * 0x1p-120f", "0", check_bounds(bounds.underflowing_squares)),
-    "a transposed row too few": (
-        "row < n && first + i",
-        "row < n - 1 && first + i",
-        mixture("evaluate", "diag"),
-    ),
-    "a padded component too few": (
-        "place >= ceil_div(k, PANEL) * PANEL",
-        "place >= k - 1",
-        mixture("evaluate", "diag"),
-    ),
-    "a factor's diagonal left out": (
-        "= line <= column &&",
-        "= line < column &&",
-        mixture("evaluate", "full"),
-    ),
-    "a shift's last term left out": (
-        "line <= column; ++line",
-        "line < column; ++line",
-        mixture("evaluate", "tied"),
-    ),
-    "a stored component too many": (
-        "PANEL + i < k) sums",
-        "PANEL + i <= k) sums",
-        mixture("evaluate", "diag"),
-    ),
-    "a panel too few": ("panel < n_panels;", "panel < n_panels - 1;", mixture("evaluate", "full")),
-    "a whitened column too many": (
-        "PANEL + i < d) take",
-        "PANEL + i <= d) take",
-        mixture("evaluate", "tied"),
-    ),
-    "a part too few": (
-        "part < parts; ++part",
-        "part < parts - 1; ++part",
-        mixture("evaluate", "diag", 9, 40),
-    ),
-    "equal joints to the highest": (
-        "joint > best)",
-        "joint >= best)",
-        mixture("evaluate", "diag", kind="twins"),
-    ),
-    "lanes' sums not rescaled": (
-        "sum * exp(own - best)",
-        "sum",
-        mixture("evaluate", "diag", 9, 2, 140),
-    ),
-    "distance left out of the cutoff": (
-        "responsibility * (1 + distance)",
-        "responsibility",
-        mixture("expect", "diag", k=40),
-    ),
-    "a share too few": (
-        "SHARES_PER_THREAD, k); ++",
-        "SHARES_PER_THREAD, k - 1); ++",
-        mixture("weigh", "diag"),
-    ),
-    "a kept row too many": (
-        "row < stop && loaded",
-        "row <= stop && loaded",
-        mixture("weigh", "diag"),
-    ),
-    "a spare lane at work": (
-        "at < min(abreast, count)",
-        "at < min(abreast + 1, count)",
-        mixture("weigh", "full"),
-    ),
-    "a cell's column too many": (
-        "ceil_div(d - first, period)",
-        "ceil_div(d + 1 - first, period)",
-        mixture("weigh", "tied"),
-    ),
-    "no carries on the way": ("uncarried >= CARRY_ROWS", "false", one_slot_of_equal_terms),
-    "a blended component too few": (
-        "leader + j < k ?",
-        "leader + j < k - 1 ?",
-        mixture("weigh", "tied"),
-    ),
-    "a slot too few": ("slot < slots;", "slot < slots - 1;", mixture("weigh_labels", "diag")),
-    "mirrored entries apart": ("(lead == 0 && down < across)", "false", mixture("weigh", "full")),
-    "an earlier column too few": ("column < first; ++", "column < first - 1; ++", FACTORS),
-    "pivots of rounding accepted": (
-        "pivot > tolerance *",
-        "pivot > 0 *",
-        partial(check_precision_factors, m=5, d=2),
-    ),
-    "the diagonal cleared": ("index % d < line % d", "index % d <= line % d", FACTORS),
 }

@@ -1,0 +1,79 @@
+"""The CPU bodies of `kernels.maximising`."""
+
+import math
+
+import numpy as np
+
+from gpu_unsup._core.device import Device
+from gpu_unsup.kernels.maximising import EMPTY_COUNT, NEARLY_EMPTY, OVERSHOOT, Extremes, Mixture
+from gpu_unsup.kernels.mixture import LARGEST_DISTANCE, Moments
+
+
+def _divisors(counts: np.ndarray) -> np.ndarray:
+    return np.where(counts < NEARLY_EMPTY, counts + EMPTY_COUNT, counts)
+
+
+def _diagonals(matrices: np.ndarray) -> np.ndarray:
+    return matrices if matrices.ndim == 2 else matrices.diagonal(axis1=1, axis2=2)
+
+
+def locate(moments: Moments, about: np.ndarray, device: Device) -> tuple[np.ndarray, ...]:
+    counts, first, _ = moments
+    shifts = first / np.where(counts > 0, counts, 1.0)[:, None]
+    means = (about + shifts) * (counts / _divisors(counts))[:, None]
+    weights = counts + EMPTY_COUNT
+    return weights / weights.sum(), means, shifts
+
+
+def variances(
+    moments: Moments,
+    about: np.ndarray,
+    shifts: np.ndarray,
+    pooled: bool,
+    reg_covar: float,
+    device: Device,
+) -> tuple[np.ndarray, np.ndarray]:
+    counts, first, second = moments.counts[:, None], *moments[1:]
+    divisors, centers = _divisors(counts), about + shifts
+    # The count that was added lies at the origin.
+    added = (divisors - counts) * (centers * (counts / divisors)) * centers
+    variances = (second - first * OVERSHOOT * shifts + added) / divisors + reg_covar
+    if pooled:
+        variances[...] = variances.mean(axis=1, keepdims=True)
+    alive = (variances > 0).all(axis=1, keepdims=True)
+    return variances, 1 / np.sqrt(np.where(alive, variances, np.inf))
+
+
+def covariances(
+    moments: Moments, shifts: np.ndarray, tied: bool, reg_covar: float, device: Device
+) -> np.ndarray:
+    counts, first, second = moments.counts, moments.first * OVERSHOOT, moments.second
+    if tied:
+        between, divisors = (first.T @ shifts)[None], counts.sum(keepdims=True)
+    else:
+        between, divisors = first[:, :, None] * shifts[:, None, :], _divisors(counts)
+    covariances = second - (between + between.mT) / 2
+    covariances /= divisors[:, None, None]
+    covariances += reg_covar * np.eye(shifts.shape[1])
+    return covariances
+
+
+def heights(mixture: Mixture, device: Device) -> np.ndarray:
+    weights, d = mixture.weights, mixture.means.shape[1]
+    log_determinants = np.log(_diagonals(mixture.factors)).sum(axis=1)
+    heights = np.log(np.where(weights > 0, weights, 1.0)) + log_determinants
+    heights -= d / 2 * math.log(2 * math.pi)
+    return np.where(weights > 0, heights, -LARGEST_DISTANCE["float64"])
+
+
+def extremes(
+    mixture: Mixture, precisions: np.ndarray, shifts: np.ndarray | None, device: Device
+) -> np.ndarray:
+    table = np.zeros((len(Extremes._fields), *mixture.means.shape))
+    table[0], table[1] = ~(precisions > 0), precisions
+    with np.errstate(over="ignore", invalid="ignore"):
+        table[2] = _diagonals(mixture.covariances) * precisions
+        table[3] = abs(mixture.means) * np.sqrt(precisions)
+        if shifts is not None:
+            table[4] = shifts * shifts * precisions
+    return table.max(axis=2)
