@@ -79,7 +79,7 @@ class Visit(NamedTuple):
 
     def run(self, rows: Rows, shelf: Shelf | None = None) -> Any:
         """The function's result, where the rows are."""
-        rows = replace(rows, magnitude=self.magnitude)
+        rows = rows.reaching(self.magnitude)
         rows = rows.widened() if self.dtype == np.float64 else rows
         shelf = shelf if shelf and rows.device is CPU else None
         memo = shelf.memos.pop(self.token, None) if shelf else None
@@ -139,6 +139,9 @@ class Parts:
     @property
     def shape(self) -> tuple[int, int]:
         return self.source.shape
+
+    def reaching(self, magnitude: float) -> "Parts":
+        return replace(self, magnitude=magnitude)
 
     def unweighted(self) -> "Parts":
         return replace(self, weights=None)

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -117,7 +116,7 @@ def measured(rows: SomeData, name: str = "X") -> SomeData:
     magnitude = fold(rows, _magnitude, np.maximum)
     if not math.isfinite(magnitude):
         refuse_non_finite(rows, name=name)
-    return replace(rows, magnitude=float(magnitude))
+    return cast(SomeData, rows.reaching(float(magnitude)))
 
 
 def _magnitude(rows: Rows) -> float:
@@ -138,7 +137,7 @@ def within_range(rows: SomeData, centers: np.ndarray | None = None) -> SomeData:
             f"between {FLOAT64_RANGE[0]:g} and {FLOAT64_RANGE[1]:g}, or squared distances would "
             "overflow or vanish. Rescale the data."
         )
-    data: Any = replace(rows, magnitude=float(magnitude))
+    data: Any = rows.reaching(float(magnitude))
     # CSR rows are always worked on in float64.
     if magnitude and not rows.is_sparse and not FLOAT32_RANGE[0] <= magnitude <= FLOAT32_RANGE[1]:
         return data.widened()

@@ -49,8 +49,11 @@ class Rows:
     def is_sparse(self) -> bool:
         return isinstance(self.values, Csr)
 
+    def reaching(self, magnitude: float) -> "Rows":
+        return Rows(self.values, self.device, magnitude, self.weights, self.first)
+
     def unweighted(self) -> "Rows":
-        return replace(self, weights=None)
+        return self if self.weights is None else replace(self, weights=None)
 
     def widened(self) -> "Rows":
         """Dense rows as float64."""

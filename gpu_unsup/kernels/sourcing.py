@@ -1,15 +1,16 @@
 """Placing a table for work that can take it in parts."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.cuda import CudaDevice
-from gpu_unsup._core.device import CPU
+from gpu_unsup._core.device import CPU, Device
 from gpu_unsup._core.intake import Table, is_partitioned, loaded
 from gpu_unsup._core.sources import WORK_BYTES_PER_ROW, Source, part_bytes
 from gpu_unsup.kernels.host_parts import HostParts, StreamedParts
@@ -18,7 +19,6 @@ from gpu_unsup.kernels.placing import device_for, placed_unchecked
 from gpu_unsup.kernels.rows import Rows
 
 
-@contextmanager
 def placed_in_parts(
     table: Table,
     option: str | None,
@@ -30,7 +30,7 @@ def placed_in_parts(
     repeated: bool = False,
     result_width: int = 0,
     is_whole: bool = False,
-) -> Iterator[Data]:
+) -> AbstractContextManager[Data]:
     """As `placed_unchecked`, but rows that do not fit where they are worked on come as `Parts`.
 
     `repeated` says that several passes follow. `result_width` counts the columns of any result
@@ -42,31 +42,33 @@ def placed_in_parts(
         from gpu_unsup.kernels.dask_parts import DaskParts
 
         keeper = DaskParts(source, weights, option, family, repeated=repeated)
-        yield Parts(keeper, source, source.dtype, math.inf, weights)
-        return
+        return nullcontext(Parts(keeper, source, source.dtype, math.inf, weights))
 
     if table.device is CPU and isinstance(source, np.ndarray) and not is_whole:
         row_bytes = max(source.shape[1], result_width) * source.itemsize + WORK_BYTES_PER_ROW
         source = Source(source) if len(source) * row_bytes > part_bytes() else source
     if not isinstance(source, Source):
-        with placed_unchecked(
+        return placed_unchecked(
             table,
             option,
             operations_per_value=operations_per_value,
             family=family,
             weights=weights,
             as_dense=as_dense,
-        ) as rows:
-            yield rows
-        return
+        )
 
     device = device_for(table, option, operations_per_value, family, must_fit=False)
+    return _on(device, partial(_placed_source, table, source, weights, repeated, result_width))
+
+
+@contextmanager
+def _on(device: Device, place: Callable[[Device], Data]) -> Iterator[Data]:
     with device.active():
-        yield _placed_source(table, source, device, weights, repeated, result_width)
+        yield place(device)
 
 
 def _placed_source(
-    table: Table, source: Source, device: Any, weights: Any, repeated: bool, result_width: int
+    table: Table, source: Source, weights: Any, repeated: bool, result_width: int, device: Device
 ) -> Data:
     spans, is_in_memory = source.spans(result_width), source is not table.values
     keeper: Keeper

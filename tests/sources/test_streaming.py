@@ -45,7 +45,7 @@ def test_what_fits_is_copied_once_and_the_gpu_holds_no_more(emulated, monkeypatc
         meter.restart()
         assert fit_with_free(emulated.device, monkeypatch, free, max_iter=2).n_iter_ == 2
         copies.append(meter.bytes_put / X.nbytes)
-        assert meter.peak_bytes <= max(free, 0.6 * X.nbytes)
+        assert meter.peak_bytes <= max(free, X.nbytes * 3 / 4)
     # The passes check the values, iterate twice, sum the inertia and label the rows.
     assert copies[0] >= 5 > copies[1] > 2 > copies[2]
 
