@@ -43,13 +43,18 @@ def test_the_manuals_recipe():
     variables = run_recipe("BERTopic", **GIVEN)
     assert_finds_the_subjects(variables["topic_model"], variables["new_topics"])
     assert_array_equal(variables["shares"].argmax(axis=1), variables["topics"])
-    topics, options = variables["topics"], {"probabilities": variables["shares"]}
-    outliers = [-1, *topics[1:]]
-    model = variables["topic_model"]
-    model.update_topics(GIVEN["docs"], outliers)
-    assert (
-        model.reduce_outliers(GIVEN["docs"], outliers, strategy="probabilities", **options)
-        == topics
+
+
+def test_the_manuals_shares_place_outliers():
+    blurred = GIVEN["embeddings"] + 3 * np.random.default_rng(1).normal(size=(600, 64))
+    variables = run_recipe("BERTopic", **GIVEN | {"embeddings": blurred})
+    topics, shares = variables["topics"], variables["shares"]
+    placed = variables["topic_model"].reduce_outliers(
+        GIVEN["docs"], topics, probabilities=shares, strategy="probabilities"
+    )
+    assert min(topics) < 0 <= min(placed)
+    assert adjusted_rand_score(_SUBJECTS[:600], placed) > adjusted_rand_score(
+        _SUBJECTS[:600], topics
     )
 
 

@@ -27,12 +27,15 @@ def graphs(adata, transformer):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
 def test_the_graphs_are_scikit_learns(adata, metric):
     ours = KNeighborsTransformer(n_neighbors=15, metric=metric, low_memory=True)
-    theirs = neighbors.KNeighborsTransformer(n_neighbors=15, metric=metric)
+    # Its Euclidean brute force puts a row a little away from itself, which upsets the weights.
+    algorithm = "kd_tree" if metric == "euclidean" else "brute"
+    theirs = neighbors.KNeighborsTransformer(n_neighbors=15, metric=metric, algorithm=algorithm)
     assert_allclose(graphs(adata, ours), graphs(adata, theirs), atol=1e-3)
 
 
 def test_the_manuals_recipe(adata):
     default = scanpy.pp.neighbors(adata, copy=True).obsp["connectivities"].toarray()
     run_recipe("scanpy", adata=adata)
-    assert_allclose(adata.obsp["connectivities"].toarray(), default, atol=1e-3)
+    # `tl.umap` drops the edges that are lighter than 1 / 500.
+    assert_allclose(adata.obsp["connectivities"].toarray(), default, atol=2e-3)
     assert trustworthiness(adata.obsm["X_pca"], adata.obsm["X_umap"]) > 0.9

@@ -141,4 +141,5 @@ def assert_same_answers(found, expected, read, *, has_64_bits=True):
             assert_allclose(ours, plain, rtol=0, strict=True)
         else:
             dtype = plain.dtype.name if has_64_bits else plain.dtype.name.replace("64", "32")
-            assert_allclose(read(ours), plain.astype(dtype), rtol=1e-6, strict=True)
+            slack = 0 if has_64_bits else 1e-5  # A rounded mean shifts what is centred by it.
+            assert_allclose(read(ours), plain.astype(dtype), rtol=1e-6, atol=slack, strict=True)
