@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gpu_unsup._core.device import Device
+from gpu_unsup.kernels.cpu.compiling import frozen, kernel
 from gpu_unsup.kernels.maximising import EMPTY_COUNT, NEARLY_EMPTY, OVERSHOOT, Extremes, Mixture
 from gpu_unsup.kernels.mixture import LARGEST_DISTANCE, Moments
 
@@ -66,14 +67,34 @@ def heights(mixture: Mixture, device: Device) -> np.ndarray:
     return np.where(weights > 0, heights, -LARGEST_DISTANCE["float64"])
 
 
+@kernel
+def _raise_extremes(
+    means: np.ndarray,
+    variances: np.ndarray,
+    precisions: np.ndarray,
+    shifts: np.ndarray,
+    extremes: np.ndarray,
+) -> None:
+    for component in range(means.shape[0]):
+        matrix = component % precisions.shape[0]
+        for column in range(means.shape[1]):
+            precision, shift = precisions[matrix, column], shifts[component, column]
+            own = (
+                0.0 if precision > 0 else 1.0,
+                precision,
+                variances[matrix, column] * precision,
+                abs(means[component, column]) * math.sqrt(precision),
+                shift * shift * precision,
+            )
+            for i in range(len(own)):
+                extremes[i, component] = max(extremes[i, component], own[i])
+
+
 def extremes(
     mixture: Mixture, precisions: np.ndarray, shifts: np.ndarray | None, device: Device
 ) -> np.ndarray:
-    table = np.zeros((len(Extremes._fields), *mixture.means.shape))
-    table[0], table[1] = ~(precisions > 0), precisions
-    with np.errstate(over="ignore", invalid="ignore"):
-        table[2] = _diagonals(mixture.covariances) * precisions
-        table[3] = abs(mixture.means) * np.sqrt(precisions)
-        if shifts is not None:
-            table[4] = shifts * shifts * precisions
-    return table.max(axis=2)
+    means, variances = mixture.means, _diagonals(mixture.covariances)
+    tables = means, variances, precisions, np.zeros(means.shape) if shifts is None else shifts
+    extremes = np.zeros((len(Extremes._fields), len(means)))
+    _raise_extremes(*(frozen(np.ascontiguousarray(table)) for table in tables), extremes)
+    return extremes
