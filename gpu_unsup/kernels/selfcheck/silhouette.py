@@ -7,7 +7,7 @@ from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.selfcheck import Results
 from gpu_unsup.kernels.silhouette import mean_distances, mean_given_distances, members_of
 
-WIDTHS = {"float32": (21,), "float64": (3,), "csr float32": (3,), "csr float64": (3,)}
+WIDTHS = {"float32": (3, 21), "float64": (3,), "csr float32": (3,), "csr float64": (3,)}
 BUILDS_ON = ("distances",)
 _N_ROWS = 140
 
