@@ -22,9 +22,9 @@ class Means(NamedTuple):
     def merged(self, other: "Means") -> "Means":
         weights = self.weights + other.weights
         # From the heavier side, since the other may be a far outlier, or mean nothing.
-        is_heavier: np.ndarray = (self.weights >= other.weights)[:, None]
+        is_heavier = (self.weights >= other.weights)[:, None]
         heavier = np.where(is_heavier, self.means, other.means)
-        means = np.where(is_heavier, other.means, self.means) - heavier
+        means = np.subtract(np.where(is_heavier, other.means, self.means), heavier)
         means *= (np.minimum(self.weights, other.weights) / np.where(weights, weights, 1))[:, None]
         means += heavier
         return Means(means, weights, self.moved + other.moved)

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.kmeans.lloyd import lloyd
-from gpu_unsup._algorithms.kmeans.objective import label_rows
+from gpu_unsup._algorithms.kmeans.objective import inertia_under, label_rows
 from gpu_unsup._algorithms.kmeans.starts import greedy_kmeans_plusplus, uniforms_for
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
@@ -23,7 +22,6 @@ from gpu_unsup.kernels.take import rows_as_centers
 _ROUNDS = 5
 _LEAST_PER_ROUND = 32
 _REDUCTIONS = 3
-_REDUCTION_ITERATIONS = 20
 
 
 class Draw(NamedTuple):
@@ -104,7 +102,7 @@ def _weigh(rows: Rows, memo: Memo, candidates: Array) -> np.ndarray:
 def kmeans_parallel(
     data: Data, k: int, random_state: np.random.RandomState, *, verbose: bool = False
 ) -> Array:
-    """Centres from clustering some 10 k rows, each weighted by the rows that are nearest to it."""
+    """k-means++ among some 10 k rows, each weighted by the rows that are nearest to it."""
     device, memo, count = data.device, Memo(), max(2 * k, _LEAST_PER_ROUND)
     drawn, candidates = np.empty((0, data.shape[1])), None
     with progress("k-means||", _ROUNDS + 1, shown=verbose) as advance:
@@ -119,9 +117,9 @@ def kmeans_parallel(
     dtype = device.xp.float64 if data.is_sparse else data.dtype
     values = device.xp.astype(candidates, dtype, copy=False)
     few = Rows(values, device, data.magnitude, device.put(weights / weights.max()))
-    starts = (greedy_kmeans_plusplus(few, k, random_state) for _ in range(_REDUCTIONS))
-    options = {"max_iter": _REDUCTION_ITERATIONS, "tol": 0, "dtype_name": "float64"}
-    runs = [lloyd(few, rows_as_centers(few, seeds), **options) for seeds in starts]  # type: ignore[arg-type]
-    # A run that wins only by rounding would make the numbering depend on the device.
-    least = min(run.inertia for run in runs)
-    return next(run.centers for run in runs if run.inertia <= least * (1 + 1e-5))
+    # No Lloyd iterations follow: among noisy rows, means of several would starve the single ones.
+    seeds = (greedy_kmeans_plusplus(few, k, random_state) for _ in range(_REDUCTIONS))
+    starts = [rows_as_centers(few, chosen) for chosen in seeds]
+    costs = np.array([inertia_under(few, start) for start in starts])
+    # A start that wins only by rounding would make the choice depend on the device.
+    return starts[np.argmax(costs <= costs.min() * (1 + 1e-5))]
