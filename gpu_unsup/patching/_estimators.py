@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, ClassVar, Self
 
-from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 import gpu_unsup
 from gpu_unsup.patching import _originals
@@ -69,7 +69,8 @@ class _StandIn:
             if not (self.copy if copy is None else copy):
                 raise ValueError("gpu_unsup does not scale in place, as copy=False asks.")
         if self._engine is None and not _is_fit(method):
-            raise NotFittedError(f"This {name} is not fitted yet, or not by gpu_unsup.")
+            check_is_fitted(self)
+            raise ValueError(f"This {name} was not fitted by gpu_unsup.")
         if self._engine is None and self._continues(method) and _fitted_attributes(self):
             raise ValueError("It continues a fit that gpu_unsup did not make.")
 
@@ -99,7 +100,7 @@ class _StandIn:
                     self._drop_engine()
                 else:
                     self._forget_fit()
-            return getattr(self._original, method)(self, *args, **kwargs)
+            result = getattr(self._original, method)(self, *args, **kwargs)
         except BaseException as error:
             if before.get("_engine") is not None:
                 self.__dict__ = before
@@ -108,6 +109,9 @@ class _StandIn:
             raise
         finally:
             _falling_back.reset(token)
+        if any(before.get(k, new) is not new for k, new in _fitted_attributes(self).items()):
+            self._drop_engine()  # The method changed the model, as UMAP's `update` does.
+        return result
 
     def _continues(self, method: str) -> bool:
         return method == "partial_fit" or bool(vars(self).get("warm_start"))
@@ -128,16 +132,15 @@ class _StandIn:
             if self._repeat_fit is None or not may_fall_back():
                 message = f"gpu_unsup fitted this {type(self).__name__}, and does not set {name}."
                 raise AttributeError(message, name=name, obj=self)
-            self._become_original(name, *self._repeat_fit)
+            self._borrow_private_state(name, *self._repeat_fit)
         return object.__getattribute__(self, name)
 
-    def _become_original(
+    def _borrow_private_state(
         self, needed: str, parameters: dict[str, Any], args: tuple, kwargs: dict[str, Any]
     ) -> None:
-        """Take private state from a fit of the original. The results already shown stay."""
+        """Fit the original too, for what only it sets. The results already shown stay."""
         refitted = self._original(**parameters).fit(*args, **kwargs)
-        self._drop_engine()
-        self.__dict__ = {**vars(refitted), **vars(self)}
+        self.__dict__ = {**vars(refitted), **vars(self), "_repeat_fit": None}
         reason = f"Fitted again, for its private attribute {needed}."
         record(f"{self._original.__name__}.fit", library_of(self._original), reason)
 

@@ -41,7 +41,9 @@ def main() -> None:
     try:
         module, code = _load_module(*command[1:]) if command[0] == "-m" else _load_path(*command)
         vars(module).update(__name__="__main__", __builtins__=builtins)
-        sys.modules["__main__"] = module  # For good, unlike runpy: threads may outlast the code.
+        # For good, unlike runpy, as threads may outlast the code. The second name is the one that
+        # spawned workers pickle under, and importing multiprocessing gave it to our own module.
+        sys.modules["__main__"] = sys.modules["__mp_main__"] = module
         exec(code, vars(module))
     except BaseException as error:
         _hide_our_frames(error.__traceback__)
