@@ -1,4 +1,4 @@
-"""Faults in the kernels of k-means and Gaussian mixtures."""
+"""Faults in the kernels of k-means."""
 
 from gpu_unsup import config_context
 from tests.kernels.cases import Recipe

@@ -131,8 +131,8 @@ FAULTS = {
     ),
     "no zeros after the kept rows": ("kept.shares[count] = {}, ", "", mixture("weigh", "full")),
     "a prefetch past the rows": (
-        "PREFETCHES && row + SIFTED_ROWS < stop",
-        "PREFETCHES",
+        "run < runs; run +=",
+        "run < runs + 999; run +=",
         mixture("weigh_labels", "full", 512),
     ),
     "a row's weight left out": (
