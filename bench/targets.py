@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gpu_unsup.timing import duration
+
 
 class Target(NamedTuple):
     text: str
@@ -20,7 +22,3 @@ def within(seconds: float) -> Target:
 
 def adds_at_most(seconds: float) -> Target:
     return Target(f"adds under {duration(seconds)}", lambda ours, peer: ours - peer <= seconds)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"

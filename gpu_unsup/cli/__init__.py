@@ -38,9 +38,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The summary quotes the user's text.
         sys.stdout.reconfigure(errors="backslashreplace")
     report = Report(as_json=arguments.json)
+
+    def warn(message: object, *_: object) -> None:
+        _say("warning", message)
+        report.keep_warning(str(message))
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _say("warning", message)
+            warnings.showwarning = warn  # type: ignore[assignment]
             failure = _COMMANDS[arguments.command].run(arguments, report)
     except KeyboardInterrupt:
         _say("error", "interrupted")

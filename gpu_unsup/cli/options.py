@@ -2,10 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from gpu_unsup.cli import values
 
 MISSING_POLICIES = ("error", "skip", "median")
+_NAME: dict[str, Any] = {"type": values.column_name, "metavar": "NAME"}
 _NAMING = {
     "label_column": "the name of the column of labels (default: cluster)",
     "prefix": "the start of the coordinates' names (default: the method, as in pca1, pca2)",
@@ -46,11 +48,13 @@ def add_output_options(
         help=f"a .csv, .tsv or .parquet file for the rows and their {result}, "
         f"or .npy for the {result} alone",
     )
-    group.add_argument("--plot", type=Path, metavar="PICTURE", help="a .png, .svg or .pdf file")
+    group.add_argument(
+        "--plot", type=Path, metavar="PICTURE", help="a .png, .jpg, .svg or .pdf file"
+    )
     if saves:
         group.add_argument("--save", type=Path, metavar="MODEL", help="a file for `predict`")
     for option in naming:
-        group.add_argument(flag(option), metavar="NAME", help=_NAMING[option])
+        group.add_argument(flag(option), help=_NAMING[option], **_NAME)
 
 
 def add_preparation_options(parser: ArgumentParser) -> None:
@@ -66,8 +70,8 @@ def add_preparation_options(parser: ArgumentParser) -> None:
 
 def add_place_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("places, measured along the globe")
-    group.add_argument("--lat", metavar="NAME", help="the column of latitudes, in degrees")
-    group.add_argument("--lon", metavar="NAME", help="the column of longitudes, in degrees")
+    group.add_argument("--lat", help="the column of latitudes, in degrees", **_NAME)
+    group.add_argument("--lon", help="the column of longitudes, in degrees", **_NAME)
 
 
 def add_input_options(parser: ArgumentParser, *, usual_policy: str = "error") -> None:
@@ -76,9 +80,7 @@ def add_input_options(parser: ArgumentParser, *, usual_policy: str = "error") ->
 
     columns = parser.add_argument_group("columns of a table (default: every numeric one)")
     for name, meaning in ("--columns", "use only these"), ("--exclude", "do not use these"):
-        columns.add_argument(
-            name, nargs="+", action="extend", default=[], metavar="NAME", help=meaning
-        )
+        columns.add_argument(name, nargs="+", action="extend", default=[], help=meaning, **_NAME)
     columns.add_argument(
         "--missing",
         choices=MISSING_POLICIES,
@@ -92,6 +94,13 @@ def add_input_options(parser: ArgumentParser, *, usual_policy: str = "error") ->
         ("--no-header", "store_false", "the first row holds data"),
     ):
         text.add_argument(name, dest="header", action=action, default=None, help=meaning)
+    text.add_argument(
+        "--skip-lines",
+        type=values.whole_number(0),
+        default=0,
+        metavar="N",
+        help="pass over the first N lines, such as a title of several cells",
+    )
     text.add_argument(
         "--delimiter",
         type=values.delimiter,

@@ -10,7 +10,7 @@ from typing import Any
 class Report:
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
-        self._facts: dict[str, Any] = {"notes": []}
+        self._facts: dict[str, Any] = {"notes": [], "warnings": []}
 
     def say(self, *lines: str, **facts: Any) -> None:
         """`facts` are what `lines` say, for programs."""
@@ -22,6 +22,9 @@ class Report:
         """What was assumed, passed over or noticed, which JSON carries as text."""
         self._facts["notes"] += lines
         self.say(*lines)
+
+    def keep_warning(self, message: str) -> None:
+        self._facts["warnings"].append(message)
 
     def finish(self) -> None:
         if self.as_json:

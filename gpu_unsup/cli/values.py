@@ -59,6 +59,11 @@ def distance(text: str) -> Distance:
     return Distance(positive(parts[1]), parts[2])
 
 
+def column_name(text: str) -> str:
+    """As it is typed and shown: on one line, though a spreadsheet's header may wrap."""
+    return " ".join(text.split())
+
+
 def delimiter(text: str) -> str:
     if text in ("tab", r"\t"):
         return "\t"

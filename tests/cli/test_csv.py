@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's result, or a message that says what to do."""
 
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def cluster(cli):
 
 
 def written(path="out.csv", delimiter=","):
-    with open(path, encoding="utf-8", newline="") as file:
+    with open(path, encoding="utf-8-sig", newline="") as file:
         return list(csv.reader(file, delimiter=delimiter, strict=True))
 
 
@@ -42,6 +43,7 @@ SAME_TABLE = {
     "title": ("Survey, 2024\nBy us\n\n" + CLEAN,),
     "padded title": ("Survey,,\n,,\n" + CLEAN,),
     "title after bom": ("\ufeffSurvey\r\n\r\n" + CLEAN,),
+    "title of several cells": ("Survey,2024,\n\n" + CLEAN, "--skip-lines", "1"),
     "utf-16": (CLEAN.encode("utf-16"), "--encoding", "utf-16"),
 }
 
@@ -74,6 +76,10 @@ def test_forms_of_one_table(cluster, form):
         (CLEAN.replace(",", " "), "--delimiter", " "),
         (CLEAN.replace("\n", ",\n"),),
         (CLEAN.replace("x,y", "x,x"),),
+        (CLEAN.replace("x,y", ",y"),),
+        (CLEAN.replace("x,y", "x,Unnamed: 2"),),
+        (CLEAN.replace("a,", '"a ""b"", c" ,').replace("b,-", 'a 5" nail,-'),),
+        ("# Survey\n# x, y, z\n" + BODY.replace(",", "  "), "--skip-lines", "2"),
         (CLEAN.replace("a,", "é,").encode("cp1252"), "--encoding", "cp1252"),
         ("name,2019,2020\n" + BODY, "--header"),
     ],
@@ -194,6 +200,13 @@ def test_a_measure_named_index_is_used(cluster):
         ('a,t\n1,x\n2,"open\n3,y\n4,"z"\n5,w\n6,q', ["quote", "line 3"]),
         ('Title\nt,a\nx,1\n"open,2\n"z",4\nw,5\n', ["quote", "line 4"]),
         (CLEAN + BODY * 50 + '"e,1,2\n' + BODY, ["quote", "line 206"]),
+        (CLEAN.replace("c,", '"Big" one,'), ["quote", "line 4"]),
+        ("Survey,spring,\n" + CLEAN, ["'name, x, y'", "--skip-lines"]),
+        (",Survey,\n" + CLEAN, ["'name, x, y'", "--skip-lines"]),
+        (HEADER + ",cm,kg\n" + BODY, ["Data row 1, ', cm, kg'"]),
+        (CLEAN + CLEAN, ["Data row 5, 'name, x, y'"]),
+        (CLEAN.encode("utf-16-le"), ["--encoding"]),
+        ("x;y\n1.200,5;2\n3;4\n", ["'1.200,5'", "--decimal-comma"]),
         ("x\n1\n\n3\n9", ["'x' has no value in data row 2"]),
         ('x\r\n""\r\n1\r\n \r\n9\r\n', ["data row 1", "first of 2"]),
         ("unit price\n1 200\n3 400\n5 600\n", ["'1 200'"]),
@@ -223,7 +236,7 @@ def test_ids_dates_and_an_index_are_kept_but_not_used(cluster):
     content = ",id,day,x\n0,007,01.02.2024,1\n1,120,02.02.2024,2\n2,030,03.02.2024,8\n"
     result = cluster(content)
     assert "Columns used: x.\n" in result.out
-    assert "unnamed (an index), id (codes with leading zeros), day (text)" in result.out
+    assert "column1 (an index), id (codes with leading zeros), day (text)" in result.out
     assert [row[:-1] for row in written()] == [line.split(",") for line in content.splitlines()]
     assert "Columns used: id, x.\n" in cluster(content, "--columns", "x", "id").out
 
@@ -257,6 +270,77 @@ def test_text_survives_and_formulas_become_text(cluster):
 
 
 @pytest.mark.filterwarnings("default")
-def test_a_row_of_totals_is_pointed_out(cluster):
-    assert "totals" in cluster(CLEAN + "All,-78.75,186\n").err
-    assert cluster(CLEAN + "e,-78.75,185\n").err == ""
+@pytest.mark.parametrize(
+    ("content", "doubt"),
+    [
+        (CLEAN + "All,-78.75,186\n", "totals"),
+        (CLEAN + "All,-19.7,186\n", "totals"),
+        (CLEAN + "All,,186\n", "totals"),
+        (CLEAN + "e,-70,185\n", None),
+        ("x,y\n1,5\n0,7\n0,4\n0,2\n1,3\n", None),
+        ("x;y\n1.200;1\n950;2\n12.500;4\n", "In x, a number such as 1.200"),
+        ("x;y\n1.200;1\n3.950;2\n12.500;4\n", "In x, a number such as 1.200"),
+        ("x\ty\n1.200\t1\n950\t2\n12.500\t4\n", "In x, a number such as 1.200"),
+        ("x,y\n1.200,1\n3.950,2\n12.500,4\n", None),
+        ("x;y\n1.200;1\n0.950;2\n12.500;4\n", None),
+    ],
+    ids=lambda value: repr(value)[-30:],
+)
+def test_doubtful_readings_are_pointed_out(cluster, content, doubt):
+    result = cluster(content, "--missing", "skip", "--json")
+    warned = json.loads(result.out)["warnings"]
+    assert [doubt in line for line in warned] == ([True] if doubt else [])
+    assert result.err == "".join(f"gpu-unsup: warning: {line}\n" for line in warned)
+
+
+@pytest.mark.parametrize("gap", ["#DIV/0!", "#VALUE!", "<NA>", "n.a.", r"\N", "..", "--"])
+def test_gaps_do_not_make_a_column_text(cluster, gap):
+    content = "x,y\n1,1.5\n9,2\n" + f"3,{gap}\n" * 3
+    facts = cluster(content, "--missing", "skip", "--json").facts
+    assert (facts["columns"], facts["skipped_rows"]) == (["x", "y"], 3)
+
+
+def test_a_few_numbers_among_text_are_mentioned(cluster):
+    assert "y (mostly text)" in cluster("x,y\n1,low\n2,high\n9,3\n").out
+
+
+@pytest.mark.parametrize("ids", [("007", "NA", "120"), (" 120", " 007", " 31")])
+def test_untidy_codes_are_still_codes(cluster, ids):
+    content = "x,id\n" + "".join(f"{x},{code}\n" for x, code in enumerate(ids))
+    assert "id (codes with leading zeros)" in cluster(content).out
+
+
+def test_points_before_a_decimal_comma_group_thousands(cluster):
+    cluster("x;y\n1.200,5;2\n-3.000.000,25;\n7;1\n", *["--decimal-comma", "--columns", "x"])
+    assert written(delimiter=";")[1][0] == "1.200,5"
+    assert (
+        cluster(
+            Path("in.csv").read_text(), "--decimal-comma", "--columns", "x", output="o.parquet"
+        ).status
+        == 0
+    )
+    assert pd.read_parquet("o.parquet")["x"].tolist() == [1200.5, -3000000.25, 7]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "has_bom"),
+    [("utf-8", False), ("utf-8-sig", True), ("cp1252", True), ("utf-16", True)],
+)
+def test_a_spreadsheets_file_gets_the_bom_that_it_needs(cluster, encoding, has_bom):
+    cluster(CLEAN.replace("a,", "Zoë,").encode(encoding), "--encoding", encoding)
+    start = "\ufeff" * has_bom + "name,x,y,cluster\nZoë,"
+    assert Path("out.csv").read_bytes().startswith(start.encode())
+
+
+def test_wrapped_and_blank_names_can_be_typed(cluster):
+    content = 'y,"Sales\n(EUR)",\n1,2,5\n3,4,1\n9,9,2\n'
+    facts = cluster(content, "--columns", "Sales (EUR)", "column3", "--json").facts
+    assert facts["columns"] == ["Sales (EUR)", "column3"]
+    assert written()[0] == ["y", "Sales\n(EUR)", "", "cluster"]
+
+
+def test_one_row_without_a_header(cluster, run):
+    cluster(BODY, "--save", "model")
+    Path("new.csv").write_text("e,-40.5,92\n")
+    assert run("predict model new.csv -o new.tsv").status == 0
+    assert written("new.tsv", "\t")[1] == ["e", "-40.5", "92", written()[2][-1]]

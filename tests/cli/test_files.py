@@ -197,6 +197,19 @@ def test_a_null_in_parquet_is_named(cluster):
     assert "'n' has no value in data row 3" in cluster("in.parquet", "out.npy").refusal
 
 
+def test_an_empty_parquet_column_is_not_used_and_a_nested_one_cannot_be(run):
+    table = {"x": [1.0, 2, 9], "none": pa.nulls(3, pa.float64()), "list": [[1], [2], [3]]}
+    pq.write_table(pa.table(table), "in.parquet")
+    assert "not used: none (empty), list" in run("cluster in.parquet --k 2").out
+    assert "'list' is list<" in run("cluster in.parquet --k 2 --columns list").refusal
+
+
+@pytest.mark.parametrize("other", ["out.csv", "OUT.csv", "folder/../out.csv"])
+def test_two_outputs_cannot_be_one_file(run, shops, other):
+    Path("folder").mkdir()
+    assert "both name" in run(f"cluster shops.csv --k 2 -o out.csv --save {other}").refusal
+
+
 def test_a_path_is_only_a_path(cluster):
     Path("part=1").mkdir()
     pq.write_table(pa.table({"x": [1, 2, 3]}), "part=1/a[1].parquet")

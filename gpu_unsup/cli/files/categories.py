@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_unsup.cli.files import cells
+from gpu_unsup.cli.files.columns import names_of
 from gpu_unsup.cli.files.rows import Rows
 
 _SAMPLE_ROWS = 1000
@@ -15,10 +16,10 @@ def with_categories(rows: Rows, picked: np.ndarray | None, values: np.ndarray) -
     """`values`, the used columns of the rows `picked`, beside the same rows' categories."""
     assert rows.table is not None
     named = list(zip(rows.names, map(pa.array, values.T), strict=True))
-    for position in sorted(set(range(rows.table.num_columns)) - set(rows.used)):
+    names = names_of(rows.table)
+    for position in rows.unused():
         if (column := _as_categories(rows.table.column(position))) is not None:
-            name = rows.table.column_names[position].strip()
-            named.append((name, column if picked is None else column.take(picked)))
+            named.append((names[position], column if picked is None else column.take(picked)))
     columns: dict[str, pa.Array] = {}
     for name, column in named:
         while name in columns:
@@ -30,7 +31,7 @@ def with_categories(rows: Rows, picked: np.ndarray | None, values: np.ndarray) -
 def colours(rows: Rows, name: str) -> np.ndarray:
     """The kept rows' cells in the column `name`: whole numbers if all are, or else text."""
     assert rows.table is not None
-    column = rows.table.column([each.strip() for each in rows.table.column_names].index(name))
+    column = rows.table.column(names_of(rows.table).index(name))
     try:
         text = column.cast(pa.large_string()).fill_null("")
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):

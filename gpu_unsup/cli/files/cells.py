@@ -4,7 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none|[-\x{2013}\x{2014}?.])$"
+_SPREADSHEET_ERROR = r"#(n/a|div/0!|value!|num!|ref!|null!|name\?)"
+_MISSING = (
+    rf"(?i)^(|n[./]?a\.?|<na>|nan|null|none|\\N|[-.?\x{{2013}}\x{{2014}}]+|{_SPREADSHEET_ERROR})$"
+)
+_GROUPED_WITH_COMMA = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+$"
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # Also what people mean as a number, though it takes a guess to read: 1,5  $1,200  (12)  5%.
 _SIGNS = r"[-+\x{2212}\p{Sc}\p{Zs}]*"
@@ -42,24 +46,31 @@ def is_whole(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def is_mostly_numbers(text: pa.ChunkedArray) -> bool:
     """Whether at least half of the cells that are not missing look like numbers."""
-    numbers = pc.sum(looks_like_number(text), min_count=0).as_py()
+    numbers = count_matches(text, _LIKE_NUMBER)
     return numbers > 0 and 2 * numbers >= len(text) - pc.sum(is_missing(text)).as_py()
 
 
 def is_code(text: pa.ChunkedArray) -> bool:
     """Whether the cells are digits alone, some with a leading zero, as ids and postcodes are."""
-    if not pc.any(pc.starts_with(text, "0")).as_py():
-        return False
-    return (
-        pc.all(pc.or_(pc.ascii_is_decimal(text), pc.equal(text, ""))).as_py()
-        and pc.any(_matches(text, r"^0\d")).as_py()
-    )
+    for part in text[:100], text:  # The top alone rules out most columns.
+        is_digits = pc.ascii_is_decimal(pc.utf8_trim_whitespace(part)).fill_null(False)
+        if not pc.all(is_missing(part.filter(pc.invert(is_digits))), min_count=0).as_py():
+            return False
+    digits = pc.utf8_trim_whitespace(text.filter(is_digits))
+    return count_matches(digits.filter(pc.starts_with(digits, "0")), r"^0\d") > 0
+
+
+def count_matches(text: pa.ChunkedArray, pattern: str) -> int:
+    return pc.sum(_matches(text, pattern), min_count=0).as_py()
 
 
 def parse_numbers(text: pa.ChunkedArray, *, decimal_comma: bool) -> pa.ChunkedArray:
     """`text` as float64, with null for each cell that is not plainly a number."""
     if decimal_comma:
-        # Beside decimal commas a point may group thousands, so it must not parse.
+        # The point in 1.200,5 groups thousands. That in 1.200 may not, so it must not parse.
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            is_grouped = _matches(text, _GROUPED_WITH_COMMA)
+            text = pc.if_else(is_grouped, pc.replace_substring(text, ".", ""), text)
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
     try:
         return text.cast(pa.float64())  # Several times faster than matching each cell first.

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import warnings
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
@@ -13,17 +12,24 @@ from pyarrow import types
 
 from gpu_unsup.cli.files import cells
 from gpu_unsup.cli.files.threads import in_threads
+from gpu_unsup.cli.values import column_name
 from gpu_unsup.cli.wording import excerpt, listing
 
 # What pandas and readr call a column that had no name, once it has been read and saved again.
-_NO_NAME = r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__|\.\.\.\d+"
+_NO_NAME = r"\s*|Unnamed: \d+(\.\d+)*|\.\.\.\d+"
+_ONCE_FIRST = r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1"
+
+
+def names_of(table: pa.Table) -> list[str]:
+    """What options, models and messages call the columns. Outputs keep the header as it is."""
+    return [column_name(name) or f"column{at}" for at, name in enumerate(table.column_names, 1)]
 
 
 def choose_features(
     table: pa.Table, options: Namespace, wanted: Sequence[str] | None
 ) -> tuple[np.ndarray, tuple[int, ...], list[str]]:
     """The matrix to fit, the positions of its columns in `table`, and notes on the choice."""
-    names = [name.strip() for name in table.column_names]
+    names, header = names_of(table), table.column_names
     colour = [name] if (name := vars(options).get("color_by")) else []
     chosen = wanted or options.columns
     _check_names(names, [*chosen, *options.exclude, *colour], wanted or ())
@@ -36,9 +42,11 @@ def choose_features(
             return "not chosen"
         numbers = _as_numbers(column, options.decimal_comma)
         if not chosen:
-            if name in index or _is_saved_index(name, numbers):
+            reason = _reason_to_pass_over(column, numbers)
+            is_index = header[position] in index or _is_saved_index(header, position, numbers)
+            if is_index and reason != "empty":
                 return "an index"
-            if reason := _reason_to_pass_over(column, numbers):
+            if reason:
                 return reason
         _check_numbers(name, column, numbers, can_exclude=not wanted)
         return numbers
@@ -46,7 +54,7 @@ def choose_features(
     used, unused = {}, []
     for position, found in enumerate(in_threads(read, range(len(names)))):
         if isinstance(found, str):
-            unused.append(f"{names[position] or 'unnamed'} ({found})")
+            unused.append(f"{names[position]} ({found})")
         else:
             used[position] = found
     if not used:
@@ -62,10 +70,7 @@ def choose_features(
     if unused:
         notes.append(f"Columns not used: {listing(unused)}.")
     dtype = np.result_type(np.float32, *{numbers.dtype for numbers in used.values()})
-    values = np.array(list(used.values()), dtype=dtype).T
-    if _ends_in_totals(values):
-        warnings.warn("The last row looks like totals. If it is, delete it.", stacklevel=1)
-    return values, tuple(used), notes
+    return np.array(list(used.values()), dtype=dtype).T, tuple(used), notes
 
 
 def _check_names(names: list[str], named: Sequence[str], wanted: Sequence[str]) -> None:
@@ -81,18 +86,12 @@ def _check_names(names: list[str], named: Sequence[str], wanted: Sequence[str]) 
             raise ValueError(f"{uses[name]} columns are named {name!r}. Rename all but one.")
 
 
-def _ends_in_totals(features: np.ndarray) -> bool:
-    """Whether, in most columns, the last row is the sum of the rows above."""
-    above, last = features[:-1], features[-1]
-    sums = above.sum(axis=0, dtype=np.float64, where=~np.isnan(above))
-    is_sum = np.isclose(sums, last, atol=0) & (last != 0)
-    return len(above) > 2 and bool(is_sum.mean() > 0.5)
-
-
-def _is_saved_index(name: str, numbers: np.ndarray) -> bool:
-    if name in ("index", "level_0"):  # From `reset_index`, unless it is a measure of that name.
+def _is_saved_index(names: list[str], position: int, numbers: np.ndarray) -> bool:
+    """An index has no name and comes first. Further right, a nameless column holds data."""
+    if names[position] in ("index", "level_0"):  # From `reset_index`, or a measure of that name.
         return np.array_equal(numbers, np.arange(len(numbers)))
-    return re.fullmatch(_NO_NAME, name) is not None
+    is_leading = all(re.fullmatch(_NO_NAME, names[at]) for at in range(position + 1))
+    return is_leading or re.fullmatch(_ONCE_FIRST, names[position]) is not None
 
 
 def _is_numeric(column: pa.ChunkedArray) -> bool:
@@ -110,12 +109,16 @@ def _as_numbers(column: pa.ChunkedArray, decimal_comma: bool) -> np.ndarray:
 
 
 def _reason_to_pass_over(column: pa.ChunkedArray, numbers: np.ndarray) -> str | None:
+    if column.null_count == len(column):
+        return "empty"
     if (text := cells.as_text(column)) is None:
         return None if _is_numeric(column) else str(column.type)
     if cells.is_code(text):
         return "codes with leading zeros"
     if np.isfinite(numbers).all() or cells.is_mostly_numbers(text):
         return None
+    if np.isfinite(numbers).any():
+        return "mostly text"
     return "empty" if cells.is_missing(text).to_numpy().all() else "text"
 
 
@@ -134,9 +137,13 @@ def _check_numbers(
     faulty = faulty[~is_missing.to_numpy()]
     if not faulty.size:
         return
+    if text is None and not _is_numeric(column):
+        raise ValueError(f"Column {name!r} is {column.type}. Store it as columns of numbers.")
     cell, remedy = str(column[faulty[0]].as_py()), "Make it a plain, finite number"
-    if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell.strip()):
+    if re.fullmatch(r"[-+]?\d*(\.\d{3})*,\d+([eE][-+]?\d+)?", cell.strip()):
         remedy = "Pass --decimal-comma if that comma is a decimal point, or else remove it"
+    elif re.search(r"\d\D\d{3}(\D|$)", cell):
+        remedy += " without thousands separators"
     more = f" (the first of {faulty.size:,} faulty cells)" if faulty.size > 1 else ""
     if can_exclude:
         remedy += f", or leave the column out with --exclude {shlex.quote(name)}"

@@ -1,6 +1,12 @@
-"""Reading CSV and TSV as text, so that cells can be written back as they were typed."""
+"""Reading CSV and TSV as text, so that cells can be written back as they were typed.
 
+pyarrow is told the delimiter and the title lines. DuckDB's reader, which finds them by itself,
+takes the header of `a;b;c` over `1,5;2,5;3,5` for a title and splits the numbers at their commas.
+"""
+
+import codecs
 import csv
+import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +19,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpu_unsup.cli.files import cells
-from gpu_unsup.cli.files.header import has_header
+from gpu_unsup.cli.files.header import has_header, refuse_second_header
+from gpu_unsup.cli.files.rows import Dialect
 from gpu_unsup.cli.wording import count, excerpt, listing
 
 # On a tie the earlier one wins: commas also occur inside numbers and prose.
@@ -30,8 +37,8 @@ class _Layout(NamedTuple):
     title: str  # The last of those that is not blank.
 
 
-def read_csv(options: Namespace) -> tuple[pa.Table, str, list[str]]:
-    """The table, its delimiter, and notes on whatever was passed over."""
+def read_csv(options: Namespace) -> tuple[pa.Table, Dialect, list[str]]:
+    """The table, its dialect, and notes on whatever was passed over."""
     csv.field_size_limit(2**31 - 1)
     try:
         layout = _choose_layout(options)
@@ -51,7 +58,7 @@ def read_csv(options: Namespace) -> tuple[pa.Table, str, list[str]]:
         lines = count(layout.lines_above, "line")
         notes.append(f"Passed over {lines} above the header: {excerpt(layout.title)}.")
     else:
-        n_blank += layout.lines_above
+        n_blank += layout.lines_above - options.skip_lines
     table = _without_blank_rows(grid)
     if n_blank := n_blank + grid.num_rows - table.num_rows:
         notes.append(f"Passed over {count(n_blank, 'blank row')}.")
@@ -61,18 +68,29 @@ def read_csv(options: Namespace) -> tuple[pa.Table, str, list[str]]:
         header = has_header(table.slice(0, _SAMPLE_ROWS), decimal_comma=options.decimal_comma)
     if header:
         names = [column[0].as_py() for column in table.columns]
-        return table.slice(1).rename_columns(names), layout.delimiter, notes
-    if layout.title:  # With no header between them, it may well be a damaged row or header.
+        table = table.slice(1).rename_columns(names)
+    elif layout.title:  # With no header between them, it may well be a damaged row or header.
         raise ValueError(
             f"Line {excerpt(layout.title)} does not fill the {layout.width} columns of the rows "
-            "below it. Complete or delete it, or pass --delimiter."
+            "below it. Complete it, or pass --skip-lines or --delimiter."
         )
-    notes.append("The first row was read as data; pass --header if it holds names.")
-    return table, layout.delimiter, notes
+    else:
+        notes.append("The first row was read as data; pass --header if it holds names.")
+    refuse_second_header(table.slice(0, _SAMPLE_ROWS))
+    return table, Dialect(layout.delimiter, options.decimal_comma, _needs_bom(options)), notes
+
+
+def _needs_bom(options: Namespace) -> bool:
+    if not codecs.lookup(options.encoding).name.startswith("utf-8"):
+        return True
+    with options.file.open("rb") as file:
+        return file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
 
 
 def _choose_layout(options: Namespace) -> _Layout:
-    top = list(islice(_lines(options, ","), _SAMPLE_ROWS))
+    top = list(islice(_lines(options, ",", options.skip_lines), _SAMPLE_ROWS))
+    if top and "\0" in top[0]:  # UTF-16 without a BOM is often valid UTF-8.
+        raise UnicodeError
     marks = _DELIMITERS
     if options.decimal_comma and '"' not in "".join(top):  # Only quotes let a comma do both jobs.
         marks = marks.replace(",", "")
@@ -91,25 +109,27 @@ def _may_be_aligned(options: Namespace, delimiter: str) -> bool:
     return delimiter == " " and not options.delimiter
 
 
-def _lines(options: Namespace, delimiter: str) -> Iterator[str]:
+def _lines(options: Namespace, delimiter: str, start: int = 0) -> Iterator[str]:
     squeeze = _may_be_aligned(options, delimiter)
     with options.file.open(encoding=options.encoding, newline="") as file:
-        for line in file:
+        for line in islice(file, start, None):
             yield " ".join(line.split()) + "\n" if squeeze and '"' not in line else line
 
 
 def _lay_out(options: Namespace, delimiter: str) -> _Layout:
     """How the top of the file looks when split at `delimiter`."""
-    reader = csv.reader(_lines(options, delimiter), delimiter=delimiter)
-    sample, first_line = [], 0
+    reader = csv.reader(_lines(options, delimiter, options.skip_lines), delimiter=delimiter)
+    sample, first_line = [], options.skip_lines
     for row in reader:
         if "".join(row).strip():
             sample.append((first_line, row))
-        first_line = reader.line_num
+        first_line = options.skip_lines + reader.line_num
         if len(sample) == _SAMPLE_ROWS:
             break
     if not sample:
-        raise ValueError(f"{options.file} is empty.")
+        raise ValueError(
+            f"{options.file} is empty{' after --skip-lines' * bool(options.skip_lines)}."
+        )
 
     # On a tie the later rows win, since titles come first.
     [(width, agreeing)] = Counter(len(row) for _, row in reversed(sample)).most_common(1)
@@ -153,7 +173,8 @@ def _read_grid(options: Namespace, layout: _Layout) -> tuple[pa.Table, int, list
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-    notes = _check_quotes(options, layout) if ragged or _has_line_breaks(grid) else []
+    is_suspect = ragged or _has_line_breaks(grid) or _has_text_after_quotes(options, layout)
+    notes = _check_quotes(options, layout) if is_suspect else []
     if ragged:
         raise ValueError(
             f"Row {excerpt(ragged[0].text)} has {count(ragged[0].actual_columns, 'field')}, where "
@@ -167,9 +188,18 @@ def _has_line_breaks(grid: pa.Table) -> bool:
     return any(b"\n" in text or b"\r" in text for text in texts)
 
 
+def _has_text_after_quotes(options: Namespace, layout: _Layout) -> bool:
+    """Whether a cell seems to be like `"Big" one`, which pyarrow would read without its quotes."""
+    ends = re.escape(layout.delimiter) + r"\r\n"
+    pattern = re.compile(rf'"(?<![^{ends}]")[^"\r\n]*+" *+[^"{ends}]')
+    with options.file.open(encoding=options.encoding, newline="") as file:
+        blocks = iter(lambda: file.read(2**20) + file.readline(), "")
+        return any('"' in block and pattern.search(block) for block in blocks)
+
+
 def _check_quotes(options: Namespace, layout: _Layout) -> list[str]:
     """Read the file again strictly, since pyarrow lets a stray quote swallow the rows below it."""
-    lines = islice(_lines(options, layout.delimiter), layout.lines_above, None)
+    lines = _lines(options, layout.delimiter, layout.lines_above)
     reader = csv.reader(lines, delimiter=layout.delimiter, strict=True)
     start, spans = layout.lines_above + 1, []
     try:

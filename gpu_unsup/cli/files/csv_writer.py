@@ -4,6 +4,7 @@ pyarrow's writer quotes every text cell, which here is every cell that came from
 the standard library's takes several times as long.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,14 @@ from gpu_unsup.cli.wording import count
 _CELLS_PER_BATCH = 2**19
 
 
-def write_csv(path: Path, table: pa.Table, delimiter: str, numeric: Collection[int]) -> list[str]:
+def write_csv(
+    path: Path, table: pa.Table, delimiter: str, numeric: Collection[int], *, with_bom: bool
+) -> list[str]:
     """Write `table`, whose columns at `numeric` hold checked numbers; return notes for the user."""
     header, n_defused = _as_lines([pa.array([name]) for name in table.column_names], delimiter, ())
     batches = table.to_batches(max(1, _CELLS_PER_BATCH // table.num_columns))
     with path.open("wb") as file:
-        file.write(header)
+        file.write(BOM_UTF8 + header if with_bom else header)
         encode = partial(_as_lines, delimiter=delimiter, numeric=numeric)
         for lines, n_formulas in in_threads(encode, [batch.columns for batch in batches]):
             file.write(lines)

@@ -12,6 +12,8 @@ _RARE = 0.05
 
 def has_header(sample: pa.Table, *, decimal_comma: bool) -> bool:
     """Whether the first row names the columns, judged by what tops the numeric ones."""
+    if sample.num_rows == 1:  # Names alone would be no table.
+        return not _numeric_columns(sample)
     numeric = [column for column in sample.columns if cells.is_mostly_numbers(column[1:])]
     tops = pa.chunked_array([[column[0].as_py() for column in numeric]], pa.string())
     are_numbers = cells.looks_like_number(tops).to_numpy()
@@ -21,11 +23,33 @@ def has_header(sample: pa.Table, *, decimal_comma: bool) -> bool:
     # A gap among numbers is a missing value, or the blank that pandas puts above its index.
     if are_numbers.all() and not _could_be_names(numeric, decimal_comma):
         return False
-    first_row = ", ".join(column[0].as_py() for column in sample.columns)
     raise ValueError(
-        f"The first row, {excerpt(first_row)}, could be names or data. "
-        "Pass --header or --no-header."
+        f"The first row, {_shown(sample, 0)}, could be names or data. Pass --header or --no-header."
     )
+
+
+def refuse_second_header(sample: pa.Table) -> None:
+    """Raise if a row of data has words in every numeric column, as the real header would."""
+    numeric = _numeric_columns(sample)
+    is_words = np.full(sample.num_rows, len(numeric) > 1)  # One word is stray text.
+    for column in numeric:
+        is_words &= ~cells.looks_like_number(column).to_numpy()
+        is_words &= ~cells.is_missing(column).to_numpy()
+        if not is_words.any():
+            return
+    for row in np.flatnonzero(is_words)[:1]:
+        raise ValueError(
+            f"Data row {row + 1}, {_shown(sample, row)}, has words in place of its numbers. If it "
+            "is the header, pass --skip-lines with the number of lines above it; or else delete it."
+        )
+
+
+def _numeric_columns(sample: pa.Table) -> list[pa.ChunkedArray]:
+    return [column for column in sample.columns if cells.is_mostly_numbers(column)]
+
+
+def _shown(sample: pa.Table, row: int) -> str:
+    return excerpt(", ".join(column[row].as_py() for column in sample.columns))
 
 
 def _could_be_names(columns: list[pa.ChunkedArray], decimal_comma: bool) -> bool:

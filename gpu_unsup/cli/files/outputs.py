@@ -62,4 +62,7 @@ def _check_distinct(outputs: dict[str, Path], inputs: dict[str, Path]) -> None:
 def _is_same(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.samefile(other)
-    return one.resolve() == other.resolve()
+    if one.exists() or other.exists():
+        return False
+    # Before either exists, nothing tells whether the file system heeds case.
+    return str(one.resolve()).casefold() == str(other.resolve()).casefold()

@@ -12,6 +12,14 @@ if TYPE_CHECKING:
 _NO_LABEL = -3  # As HDBSCAN labels a row with NaN; -1 is noise.
 
 
+class Dialect(NamedTuple):
+    """What a CSV output takes over from the input, so that the same program opens both."""
+
+    delimiter: str = ","
+    decimal_comma: bool = False
+    needs_bom: bool = False  # Without one, Excel takes UTF-8 for the machine's own encoding.
+
+
 @dataclass(frozen=True)
 class Rows:
     values: np.ndarray  # A row for each of the file's, with NaN for a missing value.
@@ -19,9 +27,13 @@ class Rows:
     notes: list[str] = field(default_factory=list)  # What was used, left out or assumed.
     table: "pa.Table | None" = None  # Every column as the file has it; None for .npy.
     used: tuple[int, ...] = ()  # Where each column of `values` is in `table`.
-    delimiter: str = ","
-    decimal_comma: bool = False
+    dialect: Dialect = field(default_factory=Dialect)
     kept: np.ndarray | None = None  # Whether each row reaches the model, if some do not.
+
+    def unused(self) -> list[int]:
+        """Where the other columns are in `table`."""
+        assert self.table is not None
+        return sorted(set(range(self.table.num_columns)) - set(self.used))
 
     def spread(self, results: np.ndarray) -> np.ndarray:
         """The kept rows' `results`, with a placeholder for each of the others."""
@@ -44,4 +56,4 @@ class NewColumns(NamedTuple):
 
     def could_be(self, name: str) -> bool:
         pattern = re.escape(self.stem) + ("" if self.are_labels else r"\d+")
-        return re.fullmatch(pattern, name.strip()) is not None
+        return re.fullmatch(pattern, name) is not None

@@ -10,30 +10,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_unsup.cli.files.columns import choose_features
+from gpu_unsup.cli.files.columns import choose_features, names_of
 from gpu_unsup.cli.files.csv_reader import read_csv
 from gpu_unsup.cli.files.csv_writer import write_csv
+from gpu_unsup.cli.files.doubts import warn_of_doubts
 from gpu_unsup.cli.files.parquet import read_parquet, write_parquet
-from gpu_unsup.cli.files.rows import NewColumns, Rows
+from gpu_unsup.cli.files.rows import Dialect, NewColumns, Rows
 
 
 def read_rows(options: Namespace, wanted: Sequence[str] | None) -> Rows:
     if _is_parquet(options.file):
-        table, delimiter, notes = read_parquet(options.file), ",", list[str]()
+        table, notes = read_parquet(options.file), list[str]()
+        dialect = Dialect(decimal_comma=options.decimal_comma)
     else:
-        table, delimiter, notes = read_csv(options)
+        table, dialect, notes = read_csv(options)
     if table.num_rows == 0:
         raise ValueError(f"{options.file} has no rows of data.")
     values, used, column_notes = choose_features(table, options, wanted)
-    names = [table.column_names[position].strip() for position in used]
-    notes += column_notes
-    return Rows(values, names, notes, table, used, delimiter, options.decimal_comma)
+    names = names_of(table)
+    rows = Rows(values, [names[at] for at in used], notes + column_notes, table, used, dialect)
+    warn_of_doubts(rows)
+    return rows
 
 
 def check_writable(path: Path, rows: Rows, new: NewColumns) -> None:
     if rows.table is None:
         return
-    for name in filter(new.could_be, rows.table.column_names):
+    for name in filter(new.could_be, names_of(rows.table)):
         option = "--label-column" if new.are_labels else "--prefix"
         raise ValueError(
             f"The input already has a column {name!r}. Choose another name with {option}, and "
@@ -47,7 +50,7 @@ def check_writable(path: Path, rows: Rows, new: NewColumns) -> None:
                 "Rename them, or write .csv."
             )
         return
-    for position in sorted(set(range(rows.table.num_columns)) - set(rows.used)):
+    for position in rows.unused():
         try:
             # The values matter too: bytes are text only if they are UTF-8.
             rows.table.column(position).cast(pa.large_string())
@@ -62,7 +65,7 @@ def write_rows(path: Path, rows: Rows, new: NewColumns, results: np.ndarray) -> 
     skipped = None if rows.kept is None else ~rows.kept
     matrix = rows.spread(results).reshape(len(rows.values), -1)
     columns = [pa.array(column, mask=skipped) for column in matrix.T]
-    if rows.decimal_comma and not _is_parquet(path):
+    if rows.dialect.decimal_comma and not _is_parquet(path):
         columns = [pc.replace_substring(column.cast(pa.string()), ".", ",") for column in columns]
 
     table = rows.table
@@ -73,9 +76,9 @@ def write_rows(path: Path, rows: Rows, new: NewColumns, results: np.ndarray) -> 
         write_parquet(path, table, rows)
         return []
     numeric = {*rows.used, *range(table.num_columns - len(columns), table.num_columns)}
-    if path.suffix.lower() == ".tsv":
-        return write_csv(path, table, "\t", numeric)
-    return write_csv(path, table, "," if rows.delimiter.isspace() else rows.delimiter, numeric)
+    delimiter = "," if rows.dialect.delimiter.isspace() else rows.dialect.delimiter
+    delimiter = "\t" if path.suffix.lower() == ".tsv" else delimiter
+    return write_csv(path, table, delimiter, numeric, with_bom=rows.dialect.needs_bom)
 
 
 def _is_parquet(path: Path) -> bool:

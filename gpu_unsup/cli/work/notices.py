@@ -49,7 +49,7 @@ def _is_like_id(name: str, column: np.ndarray) -> bool:
 def _drowning(names: list[str], X: np.ndarray) -> list[str]:
     with np.errstate(over="ignore", invalid="ignore"):
         spreads = X.std(axis=0, dtype=np.float64)
-    varying = spreads[(np.ptp(X.astype(np.float64), axis=0) > 0) & np.isfinite(spreads)]
+        varying = spreads[(np.ptp(X.astype(np.float64), axis=0) > 0) & np.isfinite(spreads)]
     if len(varying) < 2:
         return []
     # Not the least: among many columns, such as pixels, a few nearly constant ones are harmless.

@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 import gpu_unsup
 from gpu_unsup.cli.options import MISSING_POLICIES, UsageError, refuse
+from gpu_unsup.cli.values import column_name
 from gpu_unsup.cli.work.inputs import DEGREES, Input, Recipe, medians_of
 from gpu_unsup.persistence import read_metadata
 
@@ -37,7 +38,7 @@ def load_model(arguments: Namespace) -> tuple[list[Any], Recipe]:
         raise ValueError(f"{path} takes or gives distances between rows. Use it from Python.")
 
     if recipe.columns is None and hasattr(steps[0], "feature_names_in_"):
-        recipe = replace(recipe, columns=[name.strip() for name in steps[0].feature_names_in_])
+        recipe = replace(recipe, columns=[*map(column_name, steps[0].feature_names_in_)])
     if recipe.columns:
         refuse(arguments, ("columns", "exclude"), "does not apply: the model names its columns.")
     if arguments.missing == "median" and not recipe.medians and recipe.units != DEGREES:
