@@ -19,6 +19,7 @@ from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.space import reduced_limit
 from gpu_unsup.kernels.take import take_rows
 
 # Ten weights of 0.1 make 1, in whatever order a device adds them.
@@ -83,7 +84,7 @@ def _through_index(
 ) -> tuple[Array, Array]:
     """Count, join the core rows, and look round the border. No list of neighbours is made."""
     device, xp, index, space = search.device, search.device.xp, search.index, search.index.space
-    limit = search.limit(eps)
+    limit = reduced_limit(eps, space.metric)
     weights = None if host_weights is None else device.put(host_weights)
     only_grows = host_weights is None or host_weights.min() >= 0
     totals = index.weigh_within(space, limit, weights, enough if only_grows else math.inf)

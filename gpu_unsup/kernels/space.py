@@ -8,23 +8,32 @@ and sum rounded by itself. It has the same bits on every device, and those of Sc
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
+from gpu_unsup.kernels.unit import unit_rows
 from gpu_unsup.kernels.widening import widened
 
-_FROM_REDUCED = {
-    "euclidean": math.sqrt,
-    "cosine": lambda reduced: min(reduced / 2, 2.0),
-    "haversine": lambda reduced: 2 * math.asin(min(math.sqrt(reduced) / 2, 1.0)),
+Conversion = Callable[[Any], np.ndarray]
+
+_CONVERSIONS: dict[str, tuple[Conversion, Conversion]] = {
+    "euclidean": (np.square, np.sqrt),
+    "cosine": (lambda distances: 2 * distances, lambda reduced: np.minimum(reduced / 2, 2)),
+    "haversine": (
+        # Past half a turn, the chord would shrink again.
+        lambda angles: np.where(angles < np.pi, 2 * np.sin(angles / 2), angles) ** 2,
+        lambda reduced: 2 * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1)),
+    ),
 }
+_ARCSINE_ROUNDING = 2**-50  # Each device has its own arcsine.
 _ANGLE_SLACK = 1 + 1e-6  # float32's pi is above the true one.
 
 
@@ -60,6 +69,12 @@ class Space:
         """At least the largest absolute coordinate of a point."""
         return self.rows.magnitude if self.scales is None else 1.0
 
+    @cached_property
+    def in_float64(self) -> "Space":
+        """The same points, held exactly and without scales."""
+        points = self.block(0, self.rows.shape[0])
+        return Space(Rows(points, self.rows.device, self.magnitude), self.metric)
+
     def take(self, indices: Array) -> "Space":
         """The rows at int64 `indices`."""
         xp = self.rows.device.xp
@@ -84,7 +99,7 @@ def space_of(rows: Rows, metric: str, *, meeting: Space | None = None) -> Space:
     if metric != "cosine":
         return Space(rows, metric)
 
-    xp, lengths = rows.device.xp, _lengths(rows)
+    xp, lengths = rows.device.xp, unit_rows(rows, rows.dtype)[1]
     blank = lengths == 0
     has_blank = bool(rows.device.read(xp.any(blank)))
     if has_blank if meeting is None else meeting.rows.shape[1] > rows.shape[1]:
@@ -93,9 +108,19 @@ def space_of(rows: Rows, metric: str, *, meeting: Space | None = None) -> Space:
     return Space(rows, metric, 1 / xp.where(blank, 1.0, lengths), blank if has_blank else None)
 
 
+def conversions(metric: str) -> tuple[Conversion, Conversion]:
+    """To reduced distances and back, on the host."""
+    return _CONVERSIONS.get(metric, (np.asarray, np.asarray))
+
+
 def reduced_limit(radius: float, metric: str) -> float:
-    """The largest reduced distance that is reported as at most `radius`; -1 if there is none."""
-    reported = _FROM_REDUCED.get(metric, float)
+    """The largest reduced distance that is reported as at most `radius`; -1 if there is none.
+
+    So a radius copied from a distance takes that row in.
+    """
+    reported = conversions(metric)[1]
+    if metric == "haversine":
+        radius *= 1 + _ARCSINE_ROUNDING
     # Non-negative floats are ordered as their bits are.
     inside, outside = -1, int(np.float64(math.inf).view(np.int64))
     while outside - inside > 1:
@@ -105,15 +130,6 @@ def reduced_limit(radius: float, metric: str) -> float:
         else:
             outside = middle
     return -1.0 if inside < 0 else float(np.int64(inside).view(np.float64))
-
-
-def _lengths(rows: Rows) -> Array:
-    (n, d), xp = rows.shape, rows.device.xp
-    lengths = rows.device.empty(n, xp.float64)
-    for start, stop in blocks_within_budget(n, 16 * d, 2**22 if xp is np else 2**28):
-        block = widened(rows.values[start:stop, :], rows.device)
-        lengths[start:stop] = xp.sqrt(xp.vecdot(block, block))
-    return lengths
 
 
 def _on_the_globe(rows: Rows) -> Rows:

@@ -1,7 +1,5 @@
 """Minimum spanning trees under every metric and layout."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
@@ -12,19 +10,8 @@ from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup.kernels.links import indexed_components
+from gpu_unsup.kernels.space import Conversion, conversions
 
-# To and from the reduced distances of `kernels/space.py`.
-_Conversions = tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]
-_CONVERSIONS: dict[str, _Conversions] = {
-    "euclidean": (np.square, np.sqrt),
-    "cosine": (lambda distances: 2 * distances, lambda reduced: np.minimum(reduced / 2, 2)),
-    "haversine": (
-        # Floors may pass half a turn, where the chord would shrink again.
-        lambda angles: np.where(angles < np.pi, 2 * np.sin(angles / 2), angles) ** 2,
-        lambda reduced: 2 * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1)),
-    ),
-}
-_UNCHANGED: _Conversions = np.asarray, np.asarray
 _ROUNDING = 1 + 2.0**-48
 _SPARE_NEIGHBORS, _MOST_WANTED = 10, 100
 
@@ -40,12 +27,14 @@ def spanning_tree(
     A caller that has asked `nearest_for_tree` passes the answer on, to save a search.
     """
     device, n = search.device, search.rows.shape[0]
-    least, (reduce, report) = np.zeros(n) if floors is None else floors, _UNCHANGED
+    least = np.zeros(n) if floors is None else floors
+    reduce: Conversion = np.asarray
+    report = reduce
     if isinstance(search, IndexedSearch):
         space = search.index.space
         if space.blank is not None:  # They are at 1 from every row, and so from each other.
             floors = np.maximum(device.read(space.blank), least)
-        reduce, report = _CONVERSIONS.get(space.metric, _UNCHANGED)
+        reduce, report = conversions(space.metric)
         reduced = None if floors is None else device.put(reduce(floors))
         edges = boruvka(indexed_components(search.index, reduced), n, device)
     elif nearest := nearest or nearest_for_tree(search):

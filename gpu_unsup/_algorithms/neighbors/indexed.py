@@ -13,8 +13,6 @@ from gpu_unsup.kernels.lists import Lists
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import Space, reduced_limit, space_of
 
-_ARCSINE_ROUNDING = 2**-50  # Each device has its own arcsine.
-
 
 class IndexedSearch(Search):
     """What the index cannot answer is left to the base class.
@@ -30,11 +28,6 @@ class IndexedSearch(Search):
     def serves(self, queries: Space, radius: float) -> bool:
         """Whether blank rows, if there are any, are out of reach."""
         return radius < 1 or (queries.blank is None and self.index.space.blank is None)
-
-    def limit(self, radius: float) -> float:
-        """What the index takes for `radius`. A radius copied from a distance takes that row in."""
-        slack = _ARCSINE_ROUNDING if self.metric.name == "haversine" else 0
-        return reduced_limit(radius * (1 + slack), self.metric.name)
 
     def nearest(
         self, queries: Rows | None, k: int, *, skip_own: bool = False
@@ -55,7 +48,7 @@ class IndexedSearch(Search):
         device, xp, space = self.device, self.device.xp, self._space_of(queries)
         if not self.serves(space, radius):
             return super().list_within(queries, radius)
-        limit = self.limit(radius)
+        limit = reduced_limit(radius, space.metric)
         if space.blank is None:
             return Lists(*self.index.list_within(space, limit))
 
@@ -75,7 +68,7 @@ class IndexedSearch(Search):
         space = self._space_of(queries)
         if not self.serves(space, radius):
             return super().lowest_within(queries, radius, labels)
-        lowest = self.index.lowest_within(space, self.limit(radius), labels)
+        lowest = self.index.lowest_within(space, reduced_limit(radius, space.metric), labels)
         if space.blank is None:
             return lowest
         return self.device.xp.where(space.blank, labels if queries is None else -1, lowest)

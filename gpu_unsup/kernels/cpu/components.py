@@ -12,6 +12,7 @@ from numba import types
 from gpu_unsup.kernels.cpu.compiling import helper, kernel
 from gpu_unsup.kernels.cpu.emitter import Emitter, intrinsic, lowering
 from gpu_unsup.kernels.cpu.traversal import Search
+from gpu_unsup.kernels.cpu.union_find import root_of
 from gpu_unsup.kernels.cpu.vectors import Vector, item, load, put, select, splat
 from gpu_unsup.kernels.cpu.within import is_within
 
@@ -32,23 +33,11 @@ def _link(_: Any, parents: Any, root: Any, parent: Any) -> Any:
 
 
 @helper
-def _root(parents: np.ndarray, member: Any) -> Any:
-    root = np.int64(item(parents, member))
-    if item(parents, root) != root:
-        while item(parents, root) != root:
-            above = np.int64(item(parents, root))
-            put(parents, root, item(parents, above))
-            root = above
-        put(parents, member, root)
-    return root
-
-
-@helper
 def _shared_delegate(parents: np.ndarray, one: Any, other: Any) -> Any:
     """The delegate of two sets together."""
     if one == NO_MEMBERS or other == NO_MEMBERS:
         return max(one, other)
-    if one == MIXED or other == MIXED or _root(parents, one) != _root(parents, other):
+    if one == MIXED or other == MIXED or root_of(parents, one) != root_of(parents, other):
         return MIXED
     return one
 
@@ -70,7 +59,7 @@ class Joining(NamedTuple):
         if delegate < 0:
             return limits if delegate == MIXED else splat(np.nan, limits)
         # A stale parent only keeps its query in the node, until a pair brings it up to date.
-        is_joined = load(self.parents, first, limits) == _root(self.parents, delegate)
+        is_joined = load(self.parents, first, limits) == root_of(self.parents, delegate)
         return select(is_joined, np.nan, limits)
 
     def admit(self, search: Search, first: int, point: int, reached: Vector) -> Vector:
@@ -80,11 +69,11 @@ class Joining(NamedTuple):
 
     def take(self, search: Search, query: int, point: int, value: float) -> None:
         parents = self.parents
-        one, other = _root(parents, query), _root(parents, point)
+        one, other = root_of(parents, query), root_of(parents, point)
         if one != other and is_within(search, query, point, value, self.limit):
             while one != other and not _link(parents, max(one, other), min(one, other)):
-                one, other = _root(parents, one), _root(parents, other)
-            _root(parents, query)
+                one, other = root_of(parents, one), root_of(parents, other)
+            root_of(parents, query)
 
     def finish(self, search: Search, start: int, stop: int) -> None:
         """Seek delegates for the leaves that end among these queries, and the nodes above."""

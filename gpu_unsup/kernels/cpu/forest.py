@@ -2,17 +2,9 @@
 
 import numpy as np
 
-from gpu_unsup.kernels.cpu.compiling import helper, kernel
+from gpu_unsup.kernels.cpu.compiling import kernel
+from gpu_unsup.kernels.cpu.union_find import root_of
 from gpu_unsup.kernels.cpu.vectors import item, put
-
-
-@helper
-def _root(parents: np.ndarray, member: int) -> int:
-    while item(parents, member) != member:
-        above = item(parents, item(parents, member))
-        put(parents, member, above)
-        member = above
-    return member
 
 
 @kernel
@@ -22,13 +14,13 @@ def _follow(
     count = 0
     for component in range(len(reached)):
         # Only its own link gives a component a parent, so it is still a root.
-        root = _root(parents, item(reached, component))
+        root = root_of(parents, item(reached, component))
         put(parents, component, root)
         put(numbers, component, count)
         kept[component] = root != component
         count += root == component
     for component in range(len(reached)):
-        put(numbers, component, item(numbers, _root(parents, item(parents, component))))
+        put(numbers, component, item(numbers, root_of(parents, item(parents, component))))
 
 
 def follow_links(reached: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +39,7 @@ def _merge(
 ) -> None:
     """`clusters` has each root's cluster number and size."""
     for merge in range(len(firsts)):
-        one, other = _root(parents, item(firsts, merge)), _root(parents, item(seconds, merge))
+        one, other = root_of(parents, item(firsts, merge)), root_of(parents, item(seconds, merge))
         if clusters[one, 1] < clusters[other, 1]:
             one, other = other, one
         put(parents, other, one)

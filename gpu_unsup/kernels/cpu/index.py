@@ -65,9 +65,12 @@ class Index:
             self._search(points, _NO_REGIONS, reduced[points.rows, -1], _in_slots(closest))
         distances = report_in_place(reduced, self.space.code)
         if len(far):
-            exact = Index(self.space, may_screen=False)
-            distances[far], neighbors[far] = exact.nearest(queries.take(far), k)
+            distances[far], neighbors[far] = self._unscreened.nearest(queries.take(far), k)
         return distances, neighbors
+
+    @cached_property
+    def _unscreened(self) -> "Index":
+        return Index(self.space, may_screen=False)
 
     def _taken_from_unsure(self, queries: Points, unsure: np.ndarray) -> np.ndarray:
         """The rows of new queries so far out that all points screen alike, if there are many.

@@ -12,8 +12,9 @@ from gpu_unsup.kernels.cuda.catalog import SLAB
 from gpu_unsup.kernels.cuda.sieve import Sieve, can_sift
 from gpu_unsup.kernels.cuda.sieve_nearest import sift_nearest
 from gpu_unsup.kernels.cuda.sieve_within import Within
-from gpu_unsup.kernels.cuda.tree import BOX_WIDTH, Tree, in_float64
+from gpu_unsup.kernels.cuda.tree import BOX_WIDTH, Tree
 from gpu_unsup.kernels.cuda.tree_index import TreeIndex
+from gpu_unsup.kernels.lists import line_of_each_entry
 from gpu_unsup.kernels.space import Space
 
 # Work is in columns of pairs, as the tree's tiles do them.
@@ -38,6 +39,7 @@ class Index:
         self.space, self._device = space, space.rows.device
         self._n, self._d = space.rows.shape
         self._sieve_work = (round_up(self._d, SLAB) + _COLUMNS_PER_PAIR) / SIEVE_SPEED
+        self._n_asked = 0  # It steers only the route, so a race on it is harmless.
 
     @property
     def tree(self) -> Tree:
@@ -74,7 +76,15 @@ class Index:
 
     def list_within(self, queries: Space, limit: float) -> tuple[Array, Array, Array]:
         within = self._within(queries, limit)
-        return (within and within.lists()) or self._by_tree.list_within(queries, limit)
+        if within and (lists := within.lists()):
+            return lists
+        distances, rows, offsets = self._by_tree.list_within(queries, limit)
+        if not can_sift(queries, self.space):
+            return distances, rows, offsets
+        # In the sieve's order, because the card and earlier searches may decide the route.
+        xp = self._device.xp
+        order = xp.argsort(line_of_each_entry(offsets, self._device) * self._n + rows)
+        return xp.take(distances, order), xp.take(rows, order), offsets
 
     def connect(self, members: Array, limit: float) -> Array:
         within = self._within(self.space, limit)
@@ -98,21 +108,20 @@ class Index:
     def sieve(self) -> Sieve:
         return Sieve(self.space)
 
-    @cached_property
-    def _in_float64(self) -> Space:
-        return in_float64(self.space)
-
     def _alike(self, queries: Space) -> tuple[Space, Space]:
         """The index's space and the queries, in one dtype."""
         if queries.rows.dtype == self.space.rows.dtype:
             return self.space, queries
         if queries.rows.dtype == self._device.xp.float32:
-            return self.space, in_float64(queries)
-        return self._in_float64, queries
+            return self.space, queries.in_float64
+        return self.space.in_float64, queries
 
     def _is_short(self, queries: Space) -> bool:
+        """Whether a search would not repay the tree. In few columns, earlier ones help to."""
         m = queries.rows.shape[0]
-        return m < FEWEST_TREE_QUERIES or m * self._n * self._sieve_work < LEAST_TREE_WORK
+        self._n_asked += m
+        is_few = (self._n_asked if self._d <= BOX_WIDTH else m) < FEWEST_TREE_QUERIES
+        return is_few or m * self._n * self._sieve_work < LEAST_TREE_WORK
 
     def _works(self, queries: Space, k: int) -> tuple[float, float]:
         """For one pair in a search for k neighbours: through the tree, and through the sieve."""

@@ -54,10 +54,12 @@ struct Sieve {
     const uint4* own_directions = directions + begin * slabs_for(d) * QUAD;
     Tile tile{stages, query_directions, query_polars, own_directions, polars + begin, count, d};
     tile.begin({m, nullptr}, first_query());
+    // NaN, because an odd batch's padding is unwritten, and its values may be minus infinity.
+    const float nothing_passes = __int_as_float(HIGHEST_INT);
     float cutoffs[QUAD_ROWS];
 #pragma unroll
     for (int r = 0; r < QUAD_ROWS; ++r)
-      cutoffs[r] = query + r < m ? cutoff_of(query + r) : -infinity();
+      cutoffs[r] = query + r < m ? cutoff_of(query + r) : nothing_passes;
 
     Pair* ring = rings[warp_index()];
     unsigned n_passed = 0, n_met = 0;

@@ -13,7 +13,6 @@ from gpu_unsup.kernels.cuda.catalog import constant
 from gpu_unsup.kernels.cuda.copies import earlier_copies
 from gpu_unsup.kernels.cuda.kd_order import kd_order
 from gpu_unsup.kernels.cuda.launching import Launcher, rows_of, threads_for
-from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import Space
 
 LEAF_BITS = constant("tree.cuh", "LEAF_BITS")
@@ -39,12 +38,6 @@ class Points(NamedTuple):
         rows = self.rows[start * LEAF : min(stop * LEAF, self.rows.shape[0])]
         leaves, guides = (rows_of(array, start, stop) for array in (self.leaves, self.guides))
         return self._replace(rows=rows, leaves=leaves, guides=guides)
-
-
-def in_float64(space: Space) -> Space:
-    """The same points, held exactly."""
-    points = space.block(0, space.rows.shape[0])
-    return Space(Rows(points, space.rows.device, space.magnitude), space.metric)
 
 
 class Tree:
@@ -105,7 +98,7 @@ class Tree:
     def _arrange(self, space: Space, sketches: _Sketches, reorder: bool) -> Points:
         m, xp = space.rows.shape[0], self.device.xp
         if space.rows.dtype != self.launch.dtype or self._applies_scales:
-            space = in_float64(space)
+            space = space.in_float64
         values, guides = space.rows.values, sketches[0]
         if reorder:
             rows = kd_order(self.launch, values if guides is None else guides)

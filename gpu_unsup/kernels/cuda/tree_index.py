@@ -16,7 +16,7 @@ from gpu_unsup.kernels.cuda.candidates import (
 )
 from gpu_unsup.kernels.cuda.launching import threads_for
 from gpu_unsup.kernels.cuda.traversal import traverse
-from gpu_unsup.kernels.cuda.tree import LEAF, Points, Tree, in_float64
+from gpu_unsup.kernels.cuda.tree import LEAF, Points, Tree
 from gpu_unsup.kernels.space import Space
 
 # Queries too few to make this many warps are each dealt out over parts of the tree.
@@ -123,7 +123,7 @@ class TreeIndex:
 
     @cached_property
     def _float64_tree(self) -> Tree:
-        return Tree(in_float64(self.space))
+        return Tree(self.space.in_float64)
 
     def _meet(self, queries: Space, *, reorder: bool = True) -> tuple[Tree, Points]:
         tree = self.tree

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.spatial.distance import cdist
 
 from gpu_unsup._core.device import CPU
 from gpu_unsup.kernels.cpu import index, pool
@@ -52,6 +53,17 @@ def test_scattered_queries_are_pruned():
     X = np.random.default_rng(0).random((N, 2))
     queries = space_of(Rows(X[:40] + 1e-3, CPU, 2.0), "euclidean")
     assert pairs_per_row(X, lambda ix: ix.nearest(queries, 5)) * N / 40 < 1000
+
+
+def test_far_queries_build_one_float64_index(monkeypatch):
+    monkeypatch.setattr(index, "_WORTH_UNSCREENING", 0)
+    X = np.random.default_rng(0).normal(size=(500, 40)).astype(np.float32)
+    built, far, lenses, lens = index_of(X), X[:40] + np.float32(1e7), [], index.Lens
+    monkeypatch.setattr(index, "Lens", lambda *a, **k: lenses.append(k) or lens(*a, **k))
+    for _ in range(2):
+        _, found = built.nearest(space_of(Rows(far, CPU, 2e7), "euclidean"), 1)
+        assert_array_equal(found[:, 0], cdist(far, X, "sqeuclidean").argmin(axis=1))
+    assert lenses == [{"may_screen": False}]
 
 
 def test_where_nothing_prunes_each_pair_is_measured_once():

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import config_context
 
@@ -62,6 +63,50 @@ def test_the_tree_answers_what_the_sieve_gives_up(gpu_backend, monkeypatch):
         with gpu_backend.device.active():
             check(search := search_of(gpu_backend.device, X))
         assert has_tree(search.index)
+
+
+def check_stale_padding(device):
+    """What unwritten memory holds in the row that pads a batch of three makes products overflow."""
+    sizes = np.linspace(9e14, 1e15, 70) * (-1) ** np.arange(70)
+    X, xp, empty = np.outer(sizes, np.ones(300)).astype("f"), device.xp, device.empty
+
+    def stale(shape, dtype):
+        if dtype == xp.uint32:
+            return device.full(shape, 0x7BFF7BFF, dtype)  # The largest halves
+        return device.full(shape, 1, dtype) if dtype == xp.float32 else empty(shape, dtype)
+
+    with device.active(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(device, "empty", stale)
+        _, index, queries, reduced = search_of(device, X, X[:5])
+        with config_context(working_memory=25_000 / 2**20):
+            counts = index.weigh_within(queries, 4e29, None, math.inf)
+        assert_array_equal(device.read(counts), (reduced <= 4e29).sum(axis=1))
+    assert not has_tree(index)
+
+
+def test_padding_meets_no_row(gpu_backend):
+    check_stale_padding(gpu_backend.device)
+
+
+def test_lists_have_one_order_on_either_route(gpu_backend, monkeypatch):
+    device, outcomes = gpu_backend.device, []
+    for most in sieve_within.MOST_DOUBTFUL, 1:
+        monkeypatch.setattr(sieve_within, "MOST_DOUBTFUL", most)
+        with device.active():
+            index = body.Index(space_on(device, noise(100, 9)))
+            outcomes.append([device.read(a).tobytes() for a in index.list_within(index.space, 9.0)])
+        assert has_tree(index) == (most == 1)
+    assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize(("d", "builds"), [(9, True), (20, False)])
+def test_short_searches_together_repay_a_tree_in_few_columns(emulated, monkeypatch, d, builds):
+    monkeypatch.setattr(body, "LEAST_TREE_WORK", 0)
+    monkeypatch.setattr(body, "FEWEST_TREE_QUERIES", 20)
+    search = search_of(emulated.device, noise(100, d), noise(8, d))
+    for is_built in False, False, builds:
+        check_nearest(search, ks=[3])
+        assert has_tree(search.index) == is_built
 
 
 def test_races_show_in_no_result(emulated):

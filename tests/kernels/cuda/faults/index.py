@@ -5,7 +5,7 @@ from functools import partial
 from tests.kernels.cuda import test_index_execution as execution
 from tests.kernels.cuda.test_costs import noise
 from tests.kernels.cuda.test_links_and_cells import check_remembered_targets
-from tests.kernels.cuda.test_sieve import check_sifting, tight_groups
+from tests.kernels.cuda.test_sieve import check_sifting, check_stale_padding, tight_groups
 from tests.kernels.index_checks import INDEX_CHECKS, Recipe
 from tests.kernels.test_cells import check_cells
 from tests.kernels.test_links import check_links
@@ -44,6 +44,11 @@ FAULTS = {
         "bounds.upper <= sure",
         "bounds.lower <= sure",
         sifting("list_within", tight_groups(60)),
+    ),
+    "padding that can pass its cutoff": (
+        "cutoff_of(query + r) : nothing_passes",
+        "cutoff_of(query + r) : -infinity()",
+        check_stale_padding,
     ),
     "a line without its margin": (
         "lower = search.margin.below(root), upper = search.margin.above(root);",
