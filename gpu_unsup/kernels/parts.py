@@ -23,6 +23,7 @@ from gpu_unsup.kernels.take import take_rows
 
 Result = TypeVar("Result")
 Merge: TypeAlias = Callable[[Any, Any], Any]
+Lens: TypeAlias = Callable[[Rows], Rows]
 
 _LEAST_KEPT_PER_ROW = 8  # One upper and one lower bound.
 
@@ -68,6 +69,7 @@ class Visit(NamedTuple):
     magnitude: float
     dtype: np.dtype
     is_weighted: bool
+    lens: Lens | None = None
     token: str | None = None  # Names the memo, if the function takes one.
     bytes_per_row: float = 0.0
 
@@ -81,6 +83,7 @@ class Visit(NamedTuple):
         """The function's result, where the rows are."""
         rows = rows.reaching(self.magnitude)
         rows = rows.widened() if self.dtype == np.float64 else rows
+        rows = self.lens(rows) if self.lens else rows
         shelf = shelf if shelf and rows.device is CPU else None
         memo = shelf.memos.pop(self.token, None) if shelf else None
         if shelf:
@@ -132,6 +135,7 @@ class Parts:
     dtype: np.dtype
     magnitude: float
     weights: Any = None  # A NumPy or Dask array.
+    lens: Lens | None = None  # Changes each row, and perhaps its weight, whenever it is read.
 
     device: ClassVar[Device] = CPU
     is_sparse: ClassVar[bool] = False
@@ -150,7 +154,8 @@ class Parts:
         return replace(self, dtype=np.dtype(np.float64))
 
     def visit(self, function: Callable[..., Any], arguments: tuple) -> Visit:
-        return Visit(function, arguments, self.magnitude, self.dtype, self.weights is not None)
+        is_weighted = self.weights is not None
+        return Visit(function, arguments, self.magnitude, self.dtype, is_weighted, self.lens)
 
 
 Data: TypeAlias = Rows | Parts
@@ -200,7 +205,8 @@ def gathered(data: Data, indices: np.ndarray) -> Rows:
         return take_rows(data, data.device.put(indices))
     values, weights = data.keeper.take(indices)
     weights = None if data.weights is None else weights
-    return Rows(values.astype(data.dtype, copy=False), CPU, data.magnitude, weights)
+    rows = Rows(values.astype(data.dtype, copy=False), CPU, data.magnitude, weights)
+    return data.lens(rows) if data.lens else rows
 
 
 def total_weight(data: Data) -> float:
