@@ -69,7 +69,8 @@ def _flashlib(library: Any, X: Any, job: Job) -> tuple[Any, Any]:
     is_cosine = job.metric == "cosine"
     X = X / X.norm(dim=1, keepdim=True) if is_cosine else X
     squares, indices = library.flash_knn(X, X, job.k)
-    return squares / 2 if is_cosine else squares.sqrt(), indices
+    squares, order = squares.sort()  # It orders them by a rougher distance than it reports.
+    return squares / 2 if is_cosine else squares.sqrt(), indices.gather(1, order)
 
 
 _OURS, _FLASHLIB = on_device(OURS, "gpu_unsup", _ours), flashlib(_flashlib)

@@ -10,7 +10,7 @@ import numpy as np
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings
 from bench.cases.embedding_checks import Job, lost_share
-from bench.cases.on_gpu import flashlib, on_device
+from bench.cases.on_gpu import on_device
 from bench.datasets import Dataset
 from bench.targets import Target, faster, within
 
@@ -33,7 +33,6 @@ _ON_CPU = [
 _ON_GPU = [
     on_device(OURS, "gpu_unsup", _ours),
     on_device("cuml", "cuml", partial(_embed, "cuml")),
-    flashlib(lambda library, X, _: library.flash_umap(X)),
 ]
 
 
