@@ -12,6 +12,7 @@ from gpu_unsup.kernels.cuda.catalog import KERNELS, THREADS, TILE_ROWS, WARP
 STEPS_PER_LAUNCH = {"float": 2**33, "double": 2**28}
 # Kernels count the rows of one launch in 32 bits, and their queues hold that many.
 MOST_ROWS_PER_LAUNCH = 2**24
+_SMALL_CARD = 16  # Multiprocessors
 
 
 def threads_for(items: int) -> int:
@@ -61,9 +62,15 @@ class Launcher:
         """A grid for a kernel that strides: more blocks than fill the card would only cost."""
         return min(blocks, 16 * self.device.multiprocessors)
 
-    def rows_per_launch(self, steps_per_row: int, element: str | None = None) -> int:
-        """How many rows one launch may take, working in `element` or else the data's type."""
-        steps = STEPS_PER_LAUNCH[element or self.element] * self.device.multiprocessors
+    def rows_per_launch(
+        self, steps_per_row: int, element: str | None = None, *, on_any_card: bool = False
+    ) -> int:
+        """How many rows one launch may take, working in `element` or else the data's type.
+
+        Batches that order a sum must be the same `on_any_card`.
+        """
+        multiprocessors = _SMALL_CARD if on_any_card else self.device.multiprocessors
+        steps = STEPS_PER_LAUNCH[element or self.element] * multiprocessors
         return max(1, min(steps // steps_per_row, MOST_ROWS_PER_LAUNCH))
 
     def tile_spans(self, k: int, d: int) -> tuple[list[tuple[int, int]], int]:

@@ -20,7 +20,8 @@ class SeedSearch:
         self._closest = device.full(n, math.inf, rows.dtype)
         self._improved = device.empty(n, xp.int32)
         self._chunk_costs = device.empty(threads_for(n), xp.float64)
-        self._batches = row_blocks(n, self._launch.rows_per_launch(TRIALS_PER_PASS * d))
+        batch_rows = self._launch.rows_per_launch(TRIALS_PER_PASS * d, on_any_card=True)
+        self._batches = row_blocks(n, batch_rows)
         self._candidates = device.full(1, first, xp.int64)
         self._accept(device.full(1, 0, xp.int64), improved=None)
 
@@ -37,10 +38,8 @@ class SeedSearch:
         blocks = min(ceil_div(self._batches[0][1], TILE_ROWS), MOST_SCORING_BLOCKS)
         shares = rows.device.empty((len(self._batches) * blocks, n_trials), xp.float64)
         for index, span in enumerate(self._batches):
-            X, out = (
-                rows_of(rows.values, *span),
-                rows_of(shares, index * blocks, (index + 1) * blocks),
-            )
+            X = rows_of(rows.values, *span)
+            out = rows_of(shares, index * blocks, (index + 1) * blocks)
             batch = X, *X.shape, rows_of(self._closest, *span), rows_of(rows.weights, *span)
             for first in range(0, n_trials, TRIALS_PER_PASS):
                 improved = rows_of(self._improved, *span) if first == 0 else None

@@ -205,6 +205,19 @@ def test_more_candidates_than_one_pass_scores(gpu_backend, trial):
             seeds.append(candidates[trial])
 
 
+@pytest.mark.parametrize("recipe", RECIPES, ids=str)
+def test_k_means_bits_do_not_depend_on_the_cards_size(emulated, monkeypatch, recipe):
+    device, outcomes = emulated.device, []
+    reads = record_reads(device, monkeypatch)
+    monkeypatch.setattr(launching, "STEPS_PER_LAUNCH", {"float": 2**18, "double": 2**15})
+    for multiprocessors in 1, 132:
+        monkeypatch.setattr(device, "multiprocessors", multiprocessors)
+        run_checks(device, recipe.make(), ["nearest", "means", "seed_search"])
+        outcomes.append([array.tobytes() for array in reads])
+        reads.clear()
+    assert outcomes[0] == outcomes[1] != []
+
+
 @pytest.mark.parametrize("recipe", MIXTURE_RECIPES, ids=str)
 def test_a_mixtures_bits_depend_on_neither_thread_order_nor_card(emulated, monkeypatch, recipe):
     device, outcomes, launches = emulated.device, [], []
