@@ -37,9 +37,9 @@ def mean_distances(points: Rows, metric: str, members: Members) -> tuple[Array, 
 
     Notes
     -----
-    Both are right to a few millionths of themselves, whatever offsets, duplicates and outliers
-    there are; for small float64 input and under "haversine", to float64's rounding. Memory is at
-    most a copy of the rows and the clusters' means.
+    Both are right to about 1e-5 of themselves, whatever offsets, duplicates and outliers there
+    are; for small float64 input and under "haversine", to float64's rounding. Memory is at most a
+    padded copy of the rows, and what `cluster_means` takes.
     """
     bodies = bodies_for(points.device, "silhouette")
     return bodies.mean_distances(points, TUNED.index(metric), members)

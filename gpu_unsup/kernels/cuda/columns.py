@@ -27,10 +27,8 @@ def column_sums(rows: Rows, about: Array) -> Array:
 class Rescaler:
     def __init__(self, values: Array, device: Device, affine: Affine) -> None:
         self._values, self._device, self._affine = values, device, affine
-        self._launch, self._worst = (
-            Launcher(device, values.dtype),
-            device.full(1, 0, device.xp.int32),
-        )
+        self._launch = Launcher(device, values.dtype)
+        self._worst = device.full(1, 0, device.xp.int32)
 
     def fill(self, out: Array, first_row: int, first_column: int) -> None:
         (n, width), d = out.shape, self._values.shape[1]

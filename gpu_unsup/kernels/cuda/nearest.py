@@ -144,10 +144,8 @@ class NearestCenters:
         self._most_tasks = min(every_task, 4 * launch.device.multiprocessors)
         self._found = device.empty(self._most_tasks * TILE_ROWS * _LEADER_WORDS, device.xp.int64)
         # As shortlist.cuh lays them out. Centres are parted only where a tile gets two tasks.
-        n_places, n_counters = (
-            (_QUEUES + 1) * batch_rows,
-            _QUEUES + self._most_tasks // 2 * TILE_ROWS,
-        )
+        n_places = (_QUEUES + 1) * batch_rows
+        n_counters = _QUEUES + self._most_tasks // 2 * TILE_ROWS
         queues = device.empty(n_places + n_counters, int32)
         self._queues, self._counters = (queues, batch_rows), (queues[n_places:], n_counters)
         # Sized for the worst case, in which every row ties three ways.

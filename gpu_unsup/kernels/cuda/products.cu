@@ -1,7 +1,7 @@
 // Matrix products of split points. Contract: CentredProducts.
 #include "split_tile.cuh"
 
-// The products of TILE_ROWS of the n points from `left_base` with a tile of the k from `right_base`.
+// The products of a tile of the n points from `left_base` with one of the k from `right_base`.
 __device__ inline void multiply_patch(const unsigned* left, const float* left_sizes, int left_base,
                                       int n, const unsigned* right, const float* right_sizes,
                                       int right_base, int k, int steps, float* out, int pitch) {
@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(THREADS, 2)
   const int run = block / across / across, row = block / across % across * TILE_ROWS;
   const int column = block % across * TILE_ROWS, base = run * pitch;
   if (column < row) return;
-  multiply_patch(halves, sizes, base + row, d - row, halves, sizes, base + column, d - column, steps,
-                 partials + ((long long)run * d + row) * d + column, d);
+  multiply_patch(halves, sizes, base + row, d - row, halves, sizes, base + column, d - column,
+                 steps, partials + ((long long)run * d + row) * d + column, d);
 }
 
 // Adds the runs' products, in order, to the upper triangle of `total`.

@@ -30,10 +30,8 @@ class CentredProducts:
         steps, total = run_rows // STEP_COLUMNS, device.full((d, d), 0.0, device.xp.float64)
         for start, stop in row_blocks(n, run_rows * _batch(run_rows * pitch + d * d)):
             n_runs = ceil_div(stop - start, run_rows)
-            split, partials = (
-                new_split(launch, n_runs * pitch, run_rows),
-                launch.empty((n_runs, d, d)),
-            )
+            split = new_split(launch, n_runs * pitch, run_rows)
+            partials = launch.empty((n_runs, d, d))
             source = self._rows.values[start:stop, :], stop - start, d, pitch, steps, self._mean
             blocks = n_runs * pitch // BLOCK_POINTS
             launch("split_columns", blocks, *source, self._factor, *split, self._not_finite)
@@ -45,12 +43,8 @@ class CentredProducts:
         return total + device.xp.triu(total, k=1).T
 
     def times(self, columns: Array) -> Array:
-        (n, d), k, launch, device = (
-            self._rows.shape,
-            columns.shape[1],
-            self._launch,
-            self._rows.device,
-        )
+        (n, d), k = self._rows.shape, columns.shape[1]
+        launch, device = self._launch, self._rows.device
         right = device.adopt(device.xp.astype(columns.T, self._rows.dtype, copy=False))
         zeros, ignored = device.full(d, 0.0, device.xp.float64), device.full(1, 0, device.xp.int32)
         right, out = split_rows(launch, right, zeros, ignored), launch.empty((n, k))

@@ -165,8 +165,9 @@ __global__ void __launch_bounds__(THREADS, 2)
   __shared__ SplitTile::Stages stages;
   __shared__ Size own_sizes[QUAD_ROWS][THREADS];
   const auto points = (const uint4*)halves;
+  const auto all_sizes = (const Size*)sizes;
   SplitDistances tile{
-      {stages, points, points, base, count, steps}, (const Size*)sizes, (const Size*)sizes, own_sizes};
+      {stages, points, points, base, count, steps}, all_sizes, all_sizes, own_sizes};
   ClusterSums<SplitDistances, SplitMeasure> sums{
       {tile, risks, doubtful}, codes, offsets, codes[base], base, count, running, own, other};
   sweep_tile(tile, {stop, nullptr}, start + blockIdx.x * TILE_ROWS, count, sums);

@@ -117,7 +117,7 @@ struct SplitTile {
   }
 };
 
-// Squared distances by the expanded square, with junk past the last centre. They cancel: see `slack`.
+// Squared distances by the expanded square, which cancels. Past the last centre they are junk.
 struct SplitDistances : SplitTile {
   const Size* row_sizes;
   const Size* center_sizes;
