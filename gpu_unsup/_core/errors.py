@@ -1,4 +1,18 @@
-"""The library's own exceptions."""
+"""The library's own exceptions, and the one way in which it warns."""
+
+import inspect
+import warnings
+
+# Frames that lie between a user's line and a warning: wrappers, `set_output` and Pipelines.
+_GO_BETWEENS = ("gpu_unsup", "contextlib", "sklearn", "joblib")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line, however deep the call is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _GO_BETWEENS:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 class DeviceError(RuntimeError):

@@ -1,7 +1,8 @@
 """What every estimator shares."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial, wraps
 from importlib import import_module
 from inspect import isfunction
 from typing import Any, ClassVar
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpu_unsup._core.intake import Table, counted, is_lazy, take_in, to_host
 from gpu_unsup._core.jobs import limited_to
 from gpu_unsup._core.parameters import Rules, check_parameters
-from gpu_unsup._core.placement import or_on_the_cpu
+from gpu_unsup._core.placement import with_cpu_in_reserve
 
 
 def is_rounding_of(kept: np.ndarray, reported: np.ndarray) -> bool:
@@ -23,6 +24,22 @@ def is_rounding_of(kept: np.ndarray, reported: np.ndarray) -> bool:
         return reported is kept
     with np.errstate(over="ignore"):
         return np.array_equal(kept.astype(reported.dtype, copy=False), reported)
+
+
+def with_known_columns(X: Any, table: Table) -> Any:
+    """`X` as scikit-learn can count and name its columns, which for Dask it may not."""
+    if not is_lazy(X):
+        return X
+    return import_module("dask.dataframe.utils").make_meta(X) if hasattr(X, "columns") else table
+
+
+def _or_on_the_cpu(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+        job = partial(method, self, *arguments, **options)
+        return with_cpu_in_reserve(job, getattr(self, "device", None), type(self).__name__)
+
+    return guarded
 
 
 class Estimator(BaseEstimator):
@@ -34,7 +51,7 @@ class Estimator(BaseEstimator):
         if cls.__module__.startswith("gpu_unsup."):
             for name, member in list(vars(cls).items()):
                 if isfunction(member) and not name.startswith("_"):
-                    setattr(cls, name, or_on_the_cpu(member))
+                    setattr(cls, name, _or_on_the_cpu(member))
         super().__init_subclass__(**options)
 
     @contextmanager
@@ -69,13 +86,12 @@ class Estimator(BaseEstimator):
     def _match_columns(self, X: Any, table: Table) -> None:
         """Record the columns of a first fit, or check those of later rows against them."""
         is_first = not hasattr(self, "n_features_in_")
+        X = with_known_columns(X, table)
         # Looking for column names takes as long as the rest of a small call.
         has_no_names = type(X) in (np.ndarray, Table) and not hasattr(self, "feature_names_in_")
         if has_no_names and (is_first or self.n_features_in_ == table.shape[1]):
             self.n_features_in_: int = table.shape[1]
         else:
-            if is_lazy(X) and hasattr(X, "columns"):  # Only an eager frame's names are read.
-                X = import_module("dask.dataframe.utils").make_meta(X)
             validate_data(self, X, skip_check_array=True, reset=is_first)
 
     @staticmethod

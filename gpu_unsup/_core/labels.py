@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from collections import defaultdict
 from itertools import count
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 from gpu_unsup._core import cuda
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import CPU, Array, Device, move
+from gpu_unsup._core.errors import warn
 from gpu_unsup._core.foreign import unwrapped
 
 _BLOCK = 2**16  # Labels at a time, so that temporaries stay in cache.
@@ -153,9 +153,8 @@ def _is_missing(label: Any) -> bool:
 
 
 def _warn_of_fractions(name: str) -> None:
-    warnings.warn(
+    warn(
         f"{name} has continuous values where discrete labels are expected. Each distinct value "
         "counts as a cluster.",
         UserWarning,
-        stacklevel=4,
     )

@@ -2,15 +2,17 @@
 
 import os
 import re
-import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from gpu_unsup._core import cuda
 from gpu_unsup._core.device import CPU, Device
-from gpu_unsup._core.errors import DeviceError, DeviceMemoryError, NoGpuError, ParameterError
+from gpu_unsup._core.errors import DeviceError, DeviceMemoryError, NoGpuError, ParameterError, warn
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
 
 # Under "auto", host data goes to a GPU only if the job outweighs starting it and the copy.
 _LEAST_OPERATIONS = 2e10
@@ -70,23 +72,30 @@ def choose_device(
     return gpu
 
 
-def or_on_the_cpu(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Under "auto", run an estimator's method again on the CPU if the GPU's memory runs out."""
+def with_cpu_in_reserve(job: Callable[[], Result], option: str | None, name: str) -> Result:
+    """Do `job`, and under "auto" do it again on the CPU if the GPU's memory runs out."""
+    try:
+        return job()
+    except DeviceMemoryError:
+        if parse_device(option)[0] != "auto":
+            raise
+    # Outside the handler, whose traceback holds the GPU's arrays.
+    _warn_once(f"{name} ran out of GPU memory.")
+    token = _gpu_ran_out.set(True)
+    try:
+        return job()
+    finally:
+        _gpu_ran_out.reset(token)
 
-    @wraps(method)
-    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
-        try:
-            return method(self, *arguments, **options)
-        except DeviceMemoryError:
-            if parse_device(self.device)[0] != "auto":
-                raise
-        # Outside the handler, whose traceback holds the GPU's arrays.
-        _warn_once(f"{type(self).__name__} ran out of GPU memory.")
-        token = _gpu_ran_out.set(True)
-        try:
-            return method(self, *arguments, **options)
-        finally:
-            _gpu_ran_out.reset(token)
+
+def or_on_the_cpu(function: Callable[Given, Result]) -> Callable[Given, Result]:
+    """Keep the CPU in reserve for a function that takes `device` by keyword."""
+
+    @wraps(function)
+    def guarded(*arguments: Given.args, **options: Given.kwargs) -> Result:
+        option: Any = options.get("device")
+        job = partial(function, *arguments, **options)
+        return with_cpu_in_reserve(job, option, function.__name__)
 
     return guarded
 
@@ -94,4 +103,4 @@ def or_on_the_cpu(method: Callable[..., Any]) -> Callable[..., Any]:
 def _warn_once(reason: str) -> None:
     if reason not in _already_warned:
         _already_warned.add(reason)
-        warnings.warn(f"Running on the CPU. {reason}", RuntimeWarning, stacklevel=3)
+        warn(f"Running on the CPU. {reason}", RuntimeWarning)

@@ -22,7 +22,7 @@ from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in, to_host
 from gpu_unsup._core.metric import resolve_metric
 from gpu_unsup._core.output import recipient_for
-from gpu_unsup._core.placement import parse_device
+from gpu_unsup._core.placement import or_on_the_cpu, parse_device
 from gpu_unsup.kernels.chains import METHODS, order_as_prim
 from gpu_unsup.kernels.placing import placed
 
@@ -169,6 +169,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         return tags
 
 
+@or_on_the_cpu
 def linkage(
     y: Any, method: str = "single", metric: Any = "euclidean", *, device: str | None = None
 ) -> Any:

@@ -17,6 +17,7 @@ from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in, take_in_weights
 from gpu_unsup._core.metric import Metric, resolve_metric
+from gpu_unsup._core.placement import or_on_the_cpu
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
 
@@ -150,6 +151,7 @@ def dbscan(
     return model.core_sample_indices_, model.labels_
 
 
+@or_on_the_cpu
 def k_distances(
     X: Any,
     min_samples: int = 5,

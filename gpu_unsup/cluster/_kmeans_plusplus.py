@@ -7,6 +7,7 @@ from sklearn.utils import check_random_state
 from gpu_unsup._algorithms.kmeans.starts import greedy_kmeans_plusplus
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.intake import take_in, take_in_weights
+from gpu_unsup._core.placement import or_on_the_cpu
 from gpu_unsup.cluster._base_kmeans import check_enough_rows
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.take import rows_as_centers
@@ -20,6 +21,7 @@ _RULES: allow.Rules = {
 _USUAL_TRIALS = 6  # Only for judging whether a GPU repays the copy.
 
 
+@or_on_the_cpu
 def kmeans_plusplus(
     X: Any,
     n_clusters: int,

@@ -1,6 +1,5 @@
 """The KMedoids estimator."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -18,7 +17,7 @@ from gpu_unsup._algorithms.medoids.starts import STARTS
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.errors import ParameterError
+from gpu_unsup._core.errors import ParameterError, warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in_small, take_in_weights, to_host
 from gpu_unsup._core.metric import Metric, resolve_metric
@@ -142,18 +141,16 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
                 n_filled = device.xp.unique_values(labels).shape[0]
 
         if plan.max_iter and not found.converged:
-            warnings.warn(
+            warn(
                 f"KMedoids stopped at max_iter={self.max_iter}, and a swap may still lower the "
                 "loss. Raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         if n_filled < plan.n_clusters:
-            warnings.warn(
+            warn(
                 f"Only {n_filled} of the {self.n_clusters} clusters have rows, because some "
                 "medoids are equal. X may have fewer distinct rows than n_clusters.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return self
 

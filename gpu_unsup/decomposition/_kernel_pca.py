@@ -1,7 +1,6 @@
 """The KernelPCA estimator."""
 
 import math
-import warnings
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -17,6 +16,7 @@ from gpu_unsup._algorithms.kernel_pca.spectrum import Search
 from gpu_unsup._core import cuda, jobs
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU, Array, move
+from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in
 from gpu_unsup._core.matrix import Csr
@@ -210,10 +210,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 )
                 coordinates = self._store(table, rows, found)
         if not found.converged:
-            warnings.warn(
+            warn(
                 "The eigenvectors did not converge. Raise max_iter, tol or n_components.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         return coordinates
 

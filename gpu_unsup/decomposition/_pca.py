@@ -1,7 +1,6 @@
 """The PCA estimator."""
 
 import numbers
-import warnings
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
@@ -15,6 +14,7 @@ from gpu_unsup._core import cuda
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import CPU, Device, move
+from gpu_unsup._core.errors import warn
 from gpu_unsup._core.intake import Table, to_host
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.output import NUMPY, Recipient
@@ -213,10 +213,9 @@ class PCA(FittedPCA):
         pieces = self._stream.pieces
         if not pieces:
             if self.noise_variance_ > 0:
-                warnings.warn(
+                warn(
                     "partial_fit is continuing from fit, which kept only the leading components, "
                     "so the result is approximate. For the exact one, use partial_fit throughout.",
-                    stacklevel=4,
                 )
             squares = self._read("explained_variance_") * (self.n_samples_ - 1)
             pieces = (square_root(Axes(self._read("components_"), squares, 0.0)),)
@@ -229,11 +228,10 @@ class PCA(FittedPCA):
         self, axes: Axes, moments: ColumnMoments, request: Request, recipient: Recipient
     ) -> None:
         if not axes.converged:
-            warnings.warn(
+            warn(
                 "The components did not converge, because the variances near the last of them are "
                 "too close together. Raise tol, or raise working_memory to allow the direct route.",
                 ConvergenceWarning,
-                stacklevel=5,
             )
         dtype = np.dtype(np.float32 if request.is_single else np.float64)
         n, (k, d) = int(moments.weight[0]), axes.directions.shape

@@ -6,11 +6,13 @@ from gpu_unsup._algorithms.trustworthiness import trustworthiness_of
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.intake import take_in
 from gpu_unsup._core.metric import RULE, resolve_metric
+from gpu_unsup._core.placement import or_on_the_cpu
 from gpu_unsup.kernels.placing import placed
 
 _RULES: allow.Rules = {"n_neighbors": (allow.integer(1),), "metric": RULE}
 
 
+@or_on_the_cpu
 def trustworthiness(
     X: Any,
     X_embedded: Any,

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,7 +23,7 @@ from gpu_unsup._algorithms.umap import descent, graph, start
 from gpu_unsup._core import jobs
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU, Array, move
-from gpu_unsup._core.errors import ParameterError
+from gpu_unsup._core.errors import ParameterError, warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in_small, to_host
 from gpu_unsup._core.labels import take_in_labels
@@ -340,7 +339,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         n = rows.shape[0]
         if self.n_neighbors > n:
             message = f"n_neighbors={self.n_neighbors} is more than the {n} rows; using {n}."
-            warnings.warn(message, UserWarning, stacklevel=4)
+            warn(message, UserWarning)
         k = min(int(self.n_neighbors), n) - 1
         if self.precomputed_knn is None or self.precomputed_knn[0] is None:
             return neighbors_among(search_among(rows, metric), k, rng)
@@ -358,11 +357,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             edges = graph.with_labels(edges, labels, float(self.target_weight), device)
         is_alone = edges.indptr[1:] == edges.indptr[:-1]
         if n_alone := int(device.read(device.xp.count_nonzero(is_alone))):
-            warnings.warn(
+            warn(
                 f"{n_alone:,} rows have no edge in the graph, so their places mean nothing. Raise "
                 "disconnection_distance or set_op_mix_ratio, or lower target_weight.",
                 UserWarning,
-                stacklevel=4,
             )
         return edges
 

@@ -21,11 +21,12 @@ from gpu_unsup._core.device import CPU
 from gpu_unsup._core.foreign import usable_gpu
 from gpu_unsup._core.intake import to_host
 from gpu_unsup._core.labels import take_in_labels
-from gpu_unsup._core.placement import choose_device
+from gpu_unsup._core.placement import choose_device, or_on_the_cpu
 
 _RULES = {"average_method": (allow.one_of("arithmetic", "geometric", "min", "max"),)}
 
 
+@or_on_the_cpu
 def adjusted_rand_score(labels_true: Any, labels_pred: Any, *, device: str | None = None) -> float:
     """The share of pairs of rows on which two labellings agree, corrected for chance.
 
@@ -48,6 +49,7 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any, *, device: str | Non
     return adjusted_rand_index(_counted(labels_true, labels_pred, device))
 
 
+@or_on_the_cpu
 def mutual_info_score(
     labels_true: Any, labels_pred: Any, *, contingency: Any = None, device: str | None = None
 ) -> float:
@@ -65,6 +67,7 @@ def mutual_info_score(
     return mutual_information(_given(contingency))
 
 
+@or_on_the_cpu
 def normalized_mutual_info_score(
     labels_true: Any,
     labels_pred: Any,
@@ -86,6 +89,7 @@ def normalized_mutual_info_score(
     return normalized_mutual_information(_counted(labels_true, labels_pred, device), average_method)
 
 
+@or_on_the_cpu
 def adjusted_mutual_info_score(
     labels_true: Any,
     labels_pred: Any,

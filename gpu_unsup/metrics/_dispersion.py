@@ -6,10 +6,12 @@ from typing import Any
 from gpu_unsup._algorithms.scores.dispersion import calinski_harabasz, davies_bouldin
 from gpu_unsup._core.intake import take_in
 from gpu_unsup._core.labels import Labels, check_scorable, take_in_labels
+from gpu_unsup._core.placement import or_on_the_cpu
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 
 
+@or_on_the_cpu
 def davies_bouldin_score(X: Any, labels: Any, *, device: str | None = None) -> float:
     """How much each cluster resembles its closest rival, on average. Lower is better; 0 is best.
 
@@ -32,6 +34,7 @@ def davies_bouldin_score(X: Any, labels: Any, *, device: str | None = None) -> f
     return _scored(davies_bouldin, X, labels, device)
 
 
+@or_on_the_cpu
 def calinski_harabasz_score(X: Any, labels: Any, *, device: str | None = None) -> float:
     """The variance between clusters over the variance within them. Higher is better.
 

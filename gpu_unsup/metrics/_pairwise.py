@@ -13,6 +13,7 @@ from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.intake import Table, take_in
 from gpu_unsup._core.metric import RULE, Metric, resolve_metric
+from gpu_unsup._core.placement import or_on_the_cpu
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 
@@ -24,6 +25,7 @@ _ARGMIN_RULES: allow.Rules = {
 }
 
 
+@or_on_the_cpu
 def pairwise_distances(
     X: Any,
     Y: Any = None,
@@ -78,6 +80,7 @@ def pairwise_distances(
         return first.recipient.deliver(distances, queries.device)
 
 
+@or_on_the_cpu
 def pairwise_distances_argmin_min(
     X: Any,
     Y: Any,

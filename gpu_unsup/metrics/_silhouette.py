@@ -16,6 +16,7 @@ from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.intake import Table, take_in
 from gpu_unsup._core.labels import check_scorable, take_in_labels
 from gpu_unsup._core.metric import Metric
+from gpu_unsup._core.placement import or_on_the_cpu
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
@@ -28,6 +29,7 @@ _RULES: allow.Rules = {
 _USUAL_CLUSTERS = 10  # Only for judging whether a GPU repays the copy.
 
 
+@or_on_the_cpu
 def silhouette_samples(
     X: Any, labels: Any, *, metric: Any = "euclidean", device: str | None = None, **kwds: Any
 ) -> Any:
@@ -60,6 +62,7 @@ def silhouette_samples(
         return table.recipient.deliver(scores, place, table.dtype)
 
 
+@or_on_the_cpu
 def silhouette_score(
     X: Any,
     labels: Any,

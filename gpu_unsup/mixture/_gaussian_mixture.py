@@ -1,7 +1,6 @@
 """The GaussianMixture estimator."""
 
 import math
-import warnings
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -20,6 +19,7 @@ from gpu_unsup._algorithms.mixture.starts import GivenStart, starting_mixture
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import CPU
+from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, counted, weights_for
 from gpu_unsup._core.output import recipient_for
@@ -166,11 +166,10 @@ class GaussianMixture(DensityMixin, Estimator):
                 before = self.lower_bound_ if resumes else -math.inf
                 self._store(table, rows, self._best_run(rows, given, n_runs, before))
         if self.max_iter > 0 and not self.converged_:
-            warnings.warn(
+            warn(
                 f"The best start did not converge in max_iter={self.max_iter} iterations. Raise "
                 "max_iter or tol, try another init_params, or check for degenerate data.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         return self
 

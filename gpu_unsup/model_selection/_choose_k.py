@@ -1,8 +1,6 @@
 """Choosing the number of clusters by fitting each candidate."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from typing import Any
 
@@ -13,9 +11,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.errors import ParameterError
-from gpu_unsup._core.estimator import Estimator
+from gpu_unsup._core.errors import ParameterError, warn
+from gpu_unsup._core.estimator import Estimator, with_known_columns
 from gpu_unsup._core.intake import Table, take_in
+from gpu_unsup._core.placement import with_cpu_in_reserve
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.model_selection import _criteria, _elbow
@@ -99,27 +98,33 @@ def choose_k(
     work = n_seeds * sum(ks) * _passes(estimator, table)
     if criterion == "silhouette":
         work += len(ks) * (n_rows if sample is None else len(sample)) ** 2 // n_rows
-    with _shared(estimator, X, table, work) as (data, rows):
-        scorer = _criteria.Scorer(criterion, data, rows, metric, sample)
-        sweep = Sweep(estimator, data, rows.device, scorer, criterion)
-        sweep.run(ks, seeds, n_rows, verbose=bool(verbose))
+    is_ours = isinstance(estimator, Estimator)
+    option = getattr(estimator, "device", None) if is_ours else None
 
+    def swept() -> Sweep:
+        with placed(table, option, operations_per_value=work) as rows:
+            data = _shared(table, rows) if is_ours else X
+            scorer = _criteria.Scorer(criterion, data, rows, metric, sample)
+            sweep = Sweep(estimator, data, rows.device, scorer, criterion)
+            sweep.run(ks, seeds, n_rows, verbose=bool(verbose))
+        return sweep
+
+    sweep = with_cpu_in_reserve(swept, option, "choose_k")
     if not sweep.models:
         raise ValueError(
             f"criterion={criterion!r} could score none of the fits, as each put all the scored "
             "rows in one cluster. Check X for duplicate rows and far outliers."
         )
     best_k = sweep.best_k()
-    if data is not X:
-        validate_data(sweep.models[best_k], X, skip_check_array=True)  # Records the column names.
+    if is_ours:  # Records the column names.
+        validate_data(sweep.models[best_k], with_known_columns(X, table), skip_check_array=True)
     is_clear = _elbow.bends(sweep.scores)[best_k].is_clear if criterion == "elbow" else None
     if is_clear is False:
-        warnings.warn(
+        warn(
             f"The inertia has no clear elbow from k={ks[0]} to {ks[-1]}; k={best_k} is only its "
             "sharpest bend. The clusters may overlap, be absent, or number outside that range. "
             "Widen ks, raise n_init, or try another criterion.",
             NoElbowWarning,
-            stacklevel=2,
         )
     return Choice(
         criterion,
@@ -190,16 +195,9 @@ def _passes(estimator: Any, table: Table) -> int:
     return n_starts * _USUAL_ITERATIONS * (table.shape[1] if is_mixture else 1)
 
 
-@contextmanager
-def _shared(estimator: Any, X: Any, table: Table, work: int) -> Iterator[tuple[Any, Rows]]:
-    """What the fits take in place of `X`, and its rows for the scores."""
-    is_ours = isinstance(estimator, Estimator)
-    option = getattr(estimator, "device", None) if is_ours else None
-    with placed(table, option, operations_per_value=work) as rows:
-        if not is_ours:
-            yield X, rows
-            return
-        values, xp = rows.values, rows.device.xp
-        if not rows.is_sparse:  # `placed` widens extreme float32, but results must be float32.
-            values = xp.astype(values, getattr(xp, table.dtype.name), copy=False)
-        yield Table(values, rows.device, table.recipient), rows
+def _shared(table: Table, rows: Rows) -> Table:
+    """What the fits take in place of `X`."""
+    values, xp = rows.values, rows.device.xp
+    if not rows.is_sparse:  # `placed` widens extreme float32, but results must be float32.
+        values = xp.astype(values, getattr(xp, table.dtype.name), copy=False)
+    return Table(values, rows.device, table.recipient)

@@ -1,6 +1,5 @@
 """What NearestNeighbors and KNeighborsTransformer share: the fit, and the k nearest."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -15,6 +14,7 @@ from gpu_unsup._algorithms.neighbors.lists import lists_of
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import map_arrays
@@ -91,7 +91,7 @@ class BaseNeighbors(Estimator):
         metric = resolve_metric(self.metric, self.metric_params, self.p)
         if self.p is not None and "p" in (self.metric_params or {}):
             message = "Parameter p is found in metric_params, so the estimator's own is ignored."
-            warnings.warn(message, SyntaxWarning, stacklevel=3)
+            warn(message, SyntaxWarning)
         if copies:
             with table.device.active():
                 values = map_arrays(lambda a: table.device.xp.asarray(a, copy=True), table.values)

@@ -3,10 +3,12 @@
 from typing import Any
 
 from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.placement import or_on_the_cpu
 from gpu_unsup.neighbors._base import BaseNeighbors
 from gpu_unsup.neighbors._nearest_neighbors import NearestNeighbors
 
 
+@or_on_the_cpu
 def kneighbors_graph(
     X: Any,
     n_neighbors: int,
@@ -38,6 +40,7 @@ def kneighbors_graph(
     return model._kneighbors_graph(model._queries(None), n_neighbors, mode, skip_own=skip_own)
 
 
+@or_on_the_cpu
 def radius_neighbors_graph(
     X: Any,
     radius: float,
