@@ -5,7 +5,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+# On Windows, a file made in a private folder stays private after it has been moved out.
+_FOLDER_MODE = 0o777 if os.name == "nt" else 0o700
 
 
 @contextmanager
@@ -20,13 +22,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     OSError
         Before the block starts, if `path` cannot be written.
     """
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))  # `resolve` raises RuntimeError at a loop of links.
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent}. Create it first.")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise PermissionError(f"{path} is not a file that can be written. Choose another name.")
     # Beside the target, because a rename is atomic only within one file system.
-    with TemporaryDirectory(prefix=".gpu-unsup-", dir=target.parent) as folder:
+    folder = target.with_name(f".gpu-unsup-{os.urandom(8).hex()}")
+    folder.mkdir(_FOLDER_MODE)
+    try:
         draft = Path(folder, Path(path).name)
         yield draft
         with draft.open("rb+") as file:
@@ -34,3 +38,5 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -86,6 +86,25 @@ def test_places(run, options, labels):
     assert pd.factorize(np.where(found < 0, np.nan, found))[0].tolist() == labels
 
 
+@pytest.mark.parametrize(
+    ("places", "widest"),
+    [("-17,179.9\n-17.1,-179.9\n-18,178.4\n", 3), ("50,-70\n50.1,0\n50,20\n", 110)],
+    ids=["across the date line", "along a parallel"],
+)
+def test_the_map_is_no_sliver(run, monkeypatch, places, widest):
+    figures = []
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig",
+        lambda figure, path: (figures.append(figure), path.touch()),
+    )
+    Path("in.csv").write_text("lat,lon\n" + places)
+    run("cluster in.csv --lat lat --lon lon --k 2 --plot map.png")
+    [ax] = figures[0].axes
+    width, height = np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim()) * ax.get_aspect()
+    assert width < widest
+    assert 0.49 < width / height < 2.01
+
+
 def test_ids_and_drowning_scales_are_pointed_out(run):
     rng = np.random.default_rng(0)
     columns = {

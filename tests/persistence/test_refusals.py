@@ -222,6 +222,17 @@ def test_a_changed_bit_is_refused_or_changes_nothing(path):
     assert n_refused > 0.7 * len(content)  # The rest is ZIP's dates and the like.
 
 
+def test_a_changed_bit_deep_in_a_long_array_is_refused(path):
+    rows = np.random.default_rng(0).random((40_000, 2))
+    gu.save(gu.NearestNeighbors().fit(rows), path)
+    content = path.read_bytes()
+    for row in rows[[0, 20_000, -1]]:
+        changed = bytearray(content)
+        changed[content.index(row.tobytes())] ^= 1
+        path.write_bytes(changed)
+        assert "is damaged: Bad CRC" in refusal(path)
+
+
 def test_a_parameter_that_the_file_lacks_has_its_default(path):
     rewrite(path, "kmeans", lambda members: members["model.json"]["parameters"].pop("init"))
     assert gu.load(path).init == "k-means++"

@@ -41,6 +41,14 @@ def test_links_and_permissions_are_kept(path):
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
 
 
+@posix_only
+def test_a_link_to_itself_is_replaced(path):
+    path.symlink_to(path)
+    with replacing(path) as draft:
+        draft.write_text("new")
+    assert path.read_text() == "new"
+
+
 @pytest.mark.parametrize(("name", "message"), [("no/file", "no folder"), ("", "not a file")])
 def test_a_place_that_cannot_be_written_is_refused_before_the_work(name, message, tmp_path):
     with pytest.raises(OSError, match=message), replacing(tmp_path / name):

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from os.path import realpath
 from pathlib import Path
 
 from gpu_unsup.cli import files
@@ -65,4 +66,4 @@ def _is_same(one: Path, other: Path) -> bool:
     if one.exists() or other.exists():
         return False
     # Before either exists, nothing tells whether the file system heeds case.
-    return str(one.resolve()).casefold() == str(other.resolve()).casefold()
+    return realpath(one).casefold() == realpath(other).casefold()

@@ -43,9 +43,22 @@ def _scatter(ax: Axes, points: np.ndarray, names: list[str], labels: Any) -> Non
 
 
 def _draw_places(ax: Axes, data: Input, labels: np.ndarray) -> None:
-    _scatter(ax, np.degrees(data.X[:, ::-1]), data.rows.names[::-1], labels)
+    north, east = np.degrees(data.X).T
+    if np.ptp(east % 360) < np.ptp(east) / 2:  # The places lie across the date line.
+        east = east % 360
+    _scatter(ax, np.column_stack([east, north]), data.rows.names[::-1], labels)
     # Away from the equator, a degree of longitude is the shorter.
-    ax.set_aspect(1 / max(np.cos(np.median(data.X[:, 0])), 0.1))
+    aspect = 1 / max(np.cos(np.median(data.X[:, 0])), 0.1)
+    ax.set_aspect(aspect)
+    # In true proportions, places along a road would leave only a sliver of a map.
+    across, up = ax.get_xlim(), ax.get_ylim()
+    ax.set_xlim(_at_least(np.ptp(up) * aspect / 2, across))
+    ax.set_ylim(_at_least(np.ptp(across) / aspect / 2, up))
+
+
+def _at_least(span: float, limits: tuple[float, float]) -> tuple[float, float]:
+    margin = max(span - np.ptp(limits), 0) / 2
+    return limits[0] - margin, limits[1] + margin
 
 
 def _principal_view(X: np.ndarray, device: str | None) -> tuple[np.ndarray, list[str]]:
