@@ -41,6 +41,8 @@ nav:
       - recipes/denoising.md
       - recipes/digits.md
       - recipes/topics.md
+      - recipes/vector_index.md
+      - recipes/duplicates.md
   - Methods:
       - kmeans.md
       - mixture.md

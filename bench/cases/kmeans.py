@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings
@@ -68,8 +69,8 @@ def _faiss_fit(job: Job, **parameters: Any) -> Fit:
     return Fit(model.centroids, model.assign(rows)[1])
 
 
-def _faiss_from_start(job: Job) -> Callable[[], Fit]:
-    return partial(_faiss_fit, job, niter=job.n_iter)
+def _faiss_from_start(job: Job, **parameters: Any) -> Callable[[], Fit]:
+    return partial(_faiss_fit, job, niter=job.n_iter, **parameters)
 
 
 def _faiss_each_seed(job: Job) -> Callable[[], list[Fit]]:
@@ -92,6 +93,16 @@ def _from_start(dataset: Dataset, k: int, n_iter: int, settings: Settings) -> Jo
     sample = X[np.random.default_rng(0).integers(X.shape[0], size=4 * k)]
     start = checks.untied_start(sample.toarray() if sparse.issparse(X) else sample, k)
     return Job(X, len(start), start, n_iter)
+
+
+def _unit_embeddings(settings: Settings) -> Job:
+    """faiss scales only its centres, so both libraries get unit rows and a unit start."""
+    job = _from_start(datasets.curved(100_000, 384), 256, 20, settings)
+    return job._replace(X=normalize(job.X), start=normalize(job.start))
+
+
+def _spherical_from_start(estimator: Callable, job: Job) -> Callable[[], Fit]:
+    return fit_from_start(partial(estimator, metric="cosine"), job)
 
 
 def lloyd(
@@ -154,6 +165,16 @@ CASES = [
     lloyd("lloyd_tfidf", datasets.tfidf, 40, 20, faiss=False),
     lloyd("lloyd_tall", datasets.blobs(2_000_000, 13, 30, np.float64), 7, 15),
     lloyd("lloyd_many_centres", datasets.blobs(60_000, 21, 500, np.float32), 2_000, 10),
+    Case(
+        "spherical_embeddings",
+        _unit_embeddings,
+        [
+            *_estimators(_spherical_from_start, (OURS,)),
+            Contestant("faiss", "faiss", partial(_faiss_from_start, spherical=True)),
+        ],
+        checks.spherical_inertia,
+        checks.spherical_lloyd_inertia,
+    ),
     Case(
         "predict_noise",
         partial(_from_start, _NOISE, 256, 0),

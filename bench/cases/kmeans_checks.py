@@ -40,7 +40,7 @@ def untied_start(sample: np.ndarray, k: int) -> np.ndarray:
     return (rows + rng.normal(scale=0.01 * rows.std(), size=rows.shape)).astype(rows.dtype)
 
 
-def plain_lloyd(job: Job, dtype: type) -> Fit:
+def plain_lloyd(job: Job, dtype: type, spherical: bool = False) -> Fit:
     """Lloyd's algorithm from matrix products. An empty cluster keeps its centre."""
     xp = job.xp
     centers = xp.asarray(job.start, dtype=dtype)
@@ -52,6 +52,8 @@ def plain_lloyd(job: Job, dtype: type) -> Fit:
             sums += members @ rows
             sizes += members.sum(axis=1, keepdims=True)
         centers = xp.where(sizes > 0, sums / xp.maximum(sizes, 1), centers)
+        if spherical:
+            centers /= xp.linalg.norm(centers, axis=1, keepdims=True)
     labels = [_scores(rows, centers).argmin(axis=1) for _, rows in _blocks(job, dtype)]
     return Fit(centers, xp.concatenate(labels))
 
@@ -74,6 +76,17 @@ def inertia(job: Job, fit: Fit) -> float:
 
 def lloyd_inertia(job: Job) -> float:
     return inertia(job, plain_lloyd(job, np.float64))
+
+
+def spherical_inertia(job: Job, fit: Fit) -> float:
+    """The sum of cosine distances from unit rows, once the centres have proved to be unit too."""
+    if not np.allclose(np.linalg.norm(fit.centers, axis=1), 1, rtol=0, atol=_ROUNDING):
+        raise WrongAnswer("the centres do not have unit length")
+    return inertia(job, fit) / 2
+
+
+def spherical_lloyd_inertia(job: Job) -> float:
+    return spherical_inertia(job, plain_lloyd(job, np.float64, spherical=True))
 
 
 def mean_inertia(job: Job, fits: list[Fit]) -> float:

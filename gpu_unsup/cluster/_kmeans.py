@@ -1,6 +1,5 @@
 """The KMeans estimator."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 from sklearn.exceptions import ConvergenceWarning
@@ -9,6 +8,7 @@ from sklearn.utils import check_random_state
 from gpu_unsup._algorithms.kmeans.lloyd import best_run, lloyd
 from gpu_unsup._algorithms.kmeans.objective import absolute_tolerance
 from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.errors import warn
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
 
 _USUAL_ITERATIONS = 30  # Only for judging whether a GPU repays the copy.
@@ -22,7 +22,7 @@ class KMeans(BaseKMeans):
     n_clusters : int, default=8
     init : "k-means++", "k-means||", "random", array of shape (n_clusters, n_features) or callable
         "k-means||" takes six passes whatever `n_clusters` is, and stands in for "k-means++" on
-        data that is read in parts.
+        Dask, Zarr and HDF5 data, and on memory maps that are converted in parts.
         A callable is called as ``init(X, n_clusters, random_state=...)`` and returns centres.
     n_init : "auto" or int, default="auto"
         Runs from different starts; the one of least inertia is kept. "auto" is 10 for "random"
@@ -38,6 +38,9 @@ class KMeans(BaseKMeans):
         Has no effect: `X` is never changed.
     algorithm : "lloyd" or "elkan", default="lloyd"
         Has no effect: both give the same result, and bounds are used wherever they pay.
+    metric : "euclidean" or "cosine", default="euclidean"
+        "cosine" is spherical k-means: only the rows' directions count, and the centres have unit
+        length. `transform`, `score` and `inertia_` then measure cosine distances.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
         None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
 
@@ -47,7 +50,7 @@ class KMeans(BaseKMeans):
     labels_ : int32 array of shape (n_samples,)
         Always what `predict` gives for the same rows.
     inertia_ : float
-        The weighted sum of squared distances to the nearest centres.
+        The weighted sum of squared distances, or of cosine distances, to the nearest centres.
     n_iter_ : int
     device_ : str
         Where the fit ran: "cpu" or "cuda:N".
@@ -81,6 +84,7 @@ class KMeans(BaseKMeans):
         random_state: Any = None,
         copy_x: bool = True,
         algorithm: str = "lloyd",
+        metric: str = "euclidean",
         device: str | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -92,6 +96,7 @@ class KMeans(BaseKMeans):
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+        self.metric = metric
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -100,31 +105,29 @@ class KMeans(BaseKMeans):
             n_starts = self._count_starts(default=10)
             random_state = check_random_state(self.random_state)
             passes = n_starts * min(int(self.max_iter), _USUAL_ITERATIONS)
-            with self._starting(table, sample_weight, passes=passes) as (rows, given):
-                tol = absolute_tolerance(rows, self.tol)
+            with self._starting(table, sample_weight, passes=passes) as (prepared, given):
+                rows = prepared.rows
+                tol = absolute_tolerance(rows, self.tol, weighted=self._is_spherical)
                 runs = (
                     lloyd(
                         *self._draw_start(table, rows, given, random_state),
                         max_iter=self.max_iter,
                         tol=tol,
                         dtype_name=table.dtype.name,
+                        spherical=self._is_spherical,
                         verbose=bool(self.verbose),
                     )
                     for _ in range(n_starts)
                 )
                 best = best_run(rows, runs)
                 self._store_centers(table, rows, best.centers)
-                if best.labels is None:
-                    self.labels_ = self._labels(table, rows, best.centers)
-                else:
-                    self.labels_ = table.recipient.deliver(best.labels, rows.device)
-            self.inertia_, self.n_iter_ = best.inertia, best.n_iter
+                self.labels_ = self._fitted_labels(table, prepared, best.centers, best.labels)
+            self.inertia_, self.n_iter_ = self._fitted_inertia(prepared, best.inertia), best.n_iter
         if best.n_filled < self.n_clusters:
-            warnings.warn(
+            warn(
                 f"Number of distinct clusters ({best.n_filled}) found smaller than n_clusters "
                 f"({self.n_clusters}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         return self
 

@@ -1,7 +1,6 @@
 """The MiniBatchKMeans estimator."""
 
 import math
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,14 +19,16 @@ from gpu_unsup._algorithms.kmeans.objective import (
     inertia_under,
     label_rows,
 )
+from gpu_unsup._algorithms.kmeans.sphere import Prepared
 from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.device import Array
+from gpu_unsup._core.device import CPU, Array
+from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import is_rounding_of
-from gpu_unsup._core.intake import Table, take_in_small, to_host
+from gpu_unsup._core.intake import Table, to_host
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
 from gpu_unsup.kernels.parts import Data, added, fold, gathered, total_weight
-from gpu_unsup.kernels.placing import checked, within_range
+from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows
 
 
@@ -57,6 +58,9 @@ class MiniBatchKMeans(BaseKMeans):
         Starts to compare; only the best is run. "auto" is 3 for "random" and callables, else 1.
     reassignment_ratio : float, default=0.01
         Centres with less than this share of the heaviest one's weight move to random rows.
+    metric : "euclidean" or "cosine", default="euclidean"
+        "cosine" is spherical k-means: only the rows' directions count, and the centres have unit
+        length. `transform`, `score` and `inertia_` then measure cosine distances.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
         None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
 
@@ -100,6 +104,7 @@ class MiniBatchKMeans(BaseKMeans):
         init_size: int | None = None,
         n_init: int | str = "auto",
         reassignment_ratio: float = 0.01,
+        metric: str = "euclidean",
         device: str | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -114,6 +119,7 @@ class MiniBatchKMeans(BaseKMeans):
         self.init_size = init_size
         self.n_init = n_init
         self.reassignment_ratio = reassignment_ratio
+        self.metric = metric
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -121,21 +127,22 @@ class MiniBatchKMeans(BaseKMeans):
         with self._fitting(X) as table:
             n_rows, n_starts = table.shape[0], self._count_starts(default=3)
             options = self._options(n_rows, check_random_state(self.random_state))
-            with self._starting(table, sample_weight, passes=2) as (rows, given):
-                rows, start = self._best_start(table, rows, given, options, n_starts)
+            with self._starting(table, sample_weight, passes=2) as (prepared, given):
+                rows, start = self._best_start(table, prepared.rows, given, options, n_starts)
                 state, self.n_steps_, mean_cost = minibatch_kmeans(
                     rows,
                     start,
                     options,
                     max_steps=int(self.max_iter) * n_rows // options.batch_size,
-                    tol=absolute_tolerance(rows, self.tol),
+                    tol=absolute_tolerance(rows, self.tol, weighted=self._is_spherical),
                     patience=self.max_no_improvement,
                     verbose=bool(self.verbose),
                 )
                 self.n_iter_ = math.ceil(self.n_steps_ * options.batch_size / n_rows)
-                self._store(table, rows, state, options.batch_size, None)
+                self._store(table, prepared._replace(rows=rows), state, options.batch_size, None)
                 if not self.compute_labels:
-                    self.inertia_ = float(mean_cost * total_weight(rows))
+                    squares = float(mean_cost * total_weight(rows))
+                    self.inertia_ = self._fitted_inertia(prepared, squares)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -143,36 +150,38 @@ class MiniBatchKMeans(BaseKMeans):
         continues = hasattr(self, "cluster_centers_")
         with self._fitting(X, continues=continues) as table:
             if continues:
-                state = self._resumed_state()
+                state = self._resumed_state(table)
                 stream = self._stream or check_random_state(self.random_state)
-                options = StepOptions(self._batch_size, self.reassignment_ratio, stream)
+                options = StepOptions(
+                    self._batch_size, self.reassignment_ratio, stream, self._is_spherical
+                )
                 self._check_width(state.centers, table, "cluster_centers_")
                 with self._placed(table, len(state.centers), sample_weight, repeated=True) as rows:
-                    rows, centers = checked(rows, state.centers), rows.device.put(state.centers)
-                    self._step(table, rows, state._replace(centers=centers), options)
+                    prepared = self._prepared(rows, state.centers)
+                    centers = rows.device.put(state.centers)
+                    self._step(table, prepared, state._replace(centers=centers), options)
             else:
                 options = self._options(table.shape[0], check_random_state(self.random_state))
-                with self._starting(table, sample_weight, passes=2) as (rows, given):
+                with self._starting(table, sample_weight, passes=2) as (prepared, given):
                     size = self._init_size(table.shape[0], options)
-                    rows, start = self._sampled_start(table, rows, given, options, size)
-                    self._step(
-                        table, rows, MiniBatchState(start, np.zeros(start.shape[0])), options
-                    )
+                    rows, start = self._sampled_start(table, prepared.rows, given, options, size)
+                    state = MiniBatchState(start, np.zeros(start.shape[0]))
+                    self._step(table, prepared._replace(rows=rows), state, options)
             self.n_steps_ = getattr(self, "n_steps_", 0) + 1
         return self
 
     def _options(self, n_rows: int, random_state: np.random.RandomState) -> StepOptions:
-        return StepOptions(min(int(self.batch_size), n_rows), self.reassignment_ratio, random_state)
+        size = min(int(self.batch_size), n_rows)
+        return StepOptions(size, self.reassignment_ratio, random_state, self._is_spherical)
 
     def _init_size(self, n_rows: int, options: StepOptions) -> int:
         size = 3 * options.batch_size if self.init_size is None else int(self.init_size)
         if size < self.n_clusters:
             if self.init_size is not None:
-                warnings.warn(
+                warn(
                     f"init_size={size} should be larger than n_clusters={self.n_clusters}. "
                     "Setting it to min(3*n_clusters, n_samples)",
                     RuntimeWarning,
-                    stacklevel=4,
                 )
             size = 3 * int(self.n_clusters)
         return min(size, n_rows)
@@ -185,8 +194,8 @@ class MiniBatchKMeans(BaseKMeans):
             sample = sample_rows(rows, size, options.random_state)
         elif not isinstance(rows, Rows):
             sample = gathered(rows, np.arange(size))
-        _, start = self._draw_start(table, sample, given, options.random_state)
-        return within_range(rows, rows.device.read(start)), start
+        sample, start = self._draw_start(table, sample, given, options.random_state)
+        return within_range(rows.reaching(sample.magnitude)), start
 
     def _best_start(
         self, table: Table, rows: Data, given: np.ndarray | None, options: StepOptions, count: int
@@ -196,39 +205,46 @@ class MiniBatchKMeans(BaseKMeans):
         held_out = sample_rows(rows, size, options.random_state)
 
         def cost(start: tuple[Data, Array]) -> float:
-            return inertia_under(within_range(held_out, rows.device.read(start[1])), start[1])
+            return inertia_under(within_range(held_out.reaching(start[0].magnitude)), start[1])
 
         starts = (self._sampled_start(table, rows, given, options, size) for _ in range(count))
         return min(starts, key=cost) if count > 1 else next(starts)
 
-    def _resumed_state(self) -> MiniBatchState:
+    def _resumed_state(self, table: Table) -> MiniBatchState:
         # In float32, late steps would be too small to register.
-        if is_rounding_of(self._state.centers, np.asarray(to_host(self.cluster_centers_))):
+        kept = self._state.shown(self._is_spherical, CPU)
+        if is_rounding_of(kept, np.asarray(to_host(self.cluster_centers_))):
             return self._state
-        return self._state._replace(
-            centers=take_in_small(self.cluster_centers_, "cluster_centers_")
-        )
+        return self._state._replace(centers=self._fitted_centers(table))
 
-    def _step(self, table: Table, rows: Data, state: MiniBatchState, options: StepOptions) -> None:
-        state = step_on_all(rows, state, options)
-        self._store(table, rows, state, options.batch_size, options.random_state)
+    def _step(
+        self, table: Table, prepared: Prepared, state: MiniBatchState, options: StepOptions
+    ) -> None:
+        state = step_on_all(prepared.rows, state, options)
+        self._store(table, prepared, state, options.batch_size, options.random_state)
 
     def _store(
         self,
         table: Table,
-        rows: Data,
+        prepared: Prepared,
         state: MiniBatchState,
         batch_size: int,
         stream: np.random.RandomState | None,
     ) -> None:
+        rows = prepared.rows
         self._state = state._replace(centers=rows.device.read(state.centers))
         self._batch_size, self._stream = batch_size, stream
-        centers = rounded_to(table.dtype.name, state.centers, rows.device)
+        centers = state.centers
+        if self._is_spherical:  # On the host, so that `_resumed_state` finds the same bits.
+            centers = rows.device.put(self._state.shown(True, CPU))
+        centers = rounded_to(table.dtype.name, centers, rows.device)
         self._store_centers(table, rows, centers)
-        if self.compute_labels and isinstance(rows, Rows):
+        if not self.compute_labels:
+            return
+        if isinstance(rows, Rows):
             labels = label_rows(rows, centers)
-            self.inertia_ = inertia_of(rows, centers, labels)
-            self.labels_ = table.recipient.deliver(labels, rows.device)
-        elif self.compute_labels:
-            self.inertia_ = fold(rows, inertia_under, added, centers)
-            self.labels_ = self._labels(table, rows, centers)
+            squares = inertia_of(rows, centers, labels)
+        else:
+            labels, squares = None, fold(rows, inertia_under, added, centers)
+        self.inertia_ = self._fitted_inertia(prepared, squares)
+        self.labels_ = self._fitted_labels(table, prepared, centers, labels)

@@ -24,7 +24,11 @@ def expected_failures(estimator):
 
 
 @estimator_checks.parametrize_with_checks(
-    [KMeans(n_clusters=2, n_init=2), MiniBatchKMeans(n_clusters=2, n_init=2, batch_size=10)],
+    [
+        Estimator(n_clusters=2, n_init=2, metric=metric, **options)
+        for Estimator, options in [(KMeans, {}), (MiniBatchKMeans, {"batch_size": 10})]
+        for metric in ("euclidean", "cosine")
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):

@@ -41,7 +41,8 @@ def some_rows(X, n_clusters, random_state):
 def test_parameters_and_defaults(name):
     def defaults(module):
         parameters = inspect.signature(getattr(module, name)).parameters.values()
-        return [(p.name, p.kind, p.default) for p in parameters if p.name != "device"]
+        ours = ("metric", "device")
+        return [(p.name, p.kind, p.default) for p in parameters if p.name not in ours]
 
     assert defaults(gpu_unsup) == defaults(sklearn.cluster)
 

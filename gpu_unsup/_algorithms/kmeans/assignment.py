@@ -51,11 +51,10 @@ def _assigned(rows: Rows, memo: Memo, centers: Array, turn: int) -> _Assignment:
 
 
 def assign_and_average(rows: Rows, memo: Memo, centers: Array, turn: int) -> Means:
-    """A part that missed the last turn cannot say that none of its rows moved."""
-    missed_a_turn = memo.state is not None and memo.state.turn != turn - 1
     state = _assigned(rows, memo, centers, turn)
-    found = Means(*state.averages.update(state.labels))
-    return found._replace(moved=found.moved + 1) if missed_a_turn else found
+    if memo.is_erratic:  # The last bits of running sums depend on when they were begun.
+        return means_by(rows, state.labels, centers.shape[0])
+    return Means(*state.averages.update(state.labels))
 
 
 def sizes_and_inertia(
@@ -103,16 +102,19 @@ def _average_with(
     return means_by(rows, rows.device.put(labels), centers.shape[0])
 
 
-def refilled(data: Data, memo: Memo, centers: Array, turn: int, empty: np.ndarray) -> Array:
+def refilled(
+    data: Data, memo: Memo, centers: Array, turn: int, empty: np.ndarray, noise: float
+) -> Array:
     """The means after each empty cluster takes one of the rows farthest from their centres.
 
     The rows are chosen on the host: which cluster gets which is the order of NumPy's
     `argpartition`, and must be for the labels to be scikit-learn's on every device.
+    A squared distance of up to `noise` counts as none.
     """
     xp, count = data.device.xp, len(empty)
     far = fold(data, _farthest, partial(_farthest_of, count), centers, turn, count, memo=memo)
     moves = {}
-    if far.distances.max() > 0:  # Otherwise there are fewer distinct rows than clusters.
+    if far.distances.max() > noise:  # Otherwise there are fewer distinct rows than clusters.
         moves = dict(zip(far.rows.tolist(), empty.tolist(), strict=True))
     average = partial(_average_with, moves)
     means, weights, _ = fold(data, average, Means.merged, centers, turn, memo=memo)

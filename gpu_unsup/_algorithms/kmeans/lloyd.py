@@ -7,6 +7,7 @@ import numpy as np
 
 from gpu_unsup._algorithms.kmeans.assignment import assign_and_average, refilled, sizes_and_inertia
 from gpu_unsup._algorithms.kmeans.objective import Means, label_rows
+from gpu_unsup._algorithms.kmeans.sphere import directed, normalized
 from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.progress import progress
@@ -24,13 +25,27 @@ class LloydResult(NamedTuple):
 
 
 def lloyd(
-    data: Data, centers: Array, *, max_iter: int, tol: float, dtype_name: str, verbose: bool = False
+    data: Data,
+    centers: Array,
+    *,
+    max_iter: int,
+    tol: float,
+    dtype_name: str,
+    spherical: bool = False,
+    verbose: bool = False,
 ) -> LloydResult:
     """Refine `centers` until no row moves or their total squared movement is at most `tol`.
 
     Centres are float64 throughout, and rounded to the named dtype before the final labels.
+    If `spherical`, rows and centres have unit length, and the centres keep it.
     """
     device, memo = data.device, Memo()
+    # Parallel rows of different lengths give unit rows that differ by rounding.
+    noise = (4 * float(np.finfo(dtype_name).eps)) ** 2 if spherical else 0.0
+
+    def as_centers(means: Array) -> Array:
+        return normalized(directed(means, centers, device), device) if spherical else means
+
     n_iter, converged = 0, False
     with progress("k-means", max_iter, shown=verbose) as advance:
         while n_iter < max_iter and not converged:
@@ -38,11 +53,13 @@ def lloyd(
             means, weights, moved = fold(
                 data, assign_and_average, Means.merged, centers, n_iter, memo=memo
             )
+            means = as_centers(means)
             # The loop's one host read, unless a cluster is empty.
             shift, counts = read_shift(centers, means, device, moved, weights)
             n_moved, weights = counts[0], counts[1:]
             if not weights.all():
-                means = refilled(data, memo, centers, n_iter, np.flatnonzero(weights == 0))
+                empty = np.flatnonzero(weights == 0)
+                means = as_centers(refilled(data, memo, centers, n_iter, empty, noise))
                 shift, _ = read_shift(centers, means, device)
             centers, converged = means, n_moved == 0 or shift <= tol
             advance(moved=int(n_moved))

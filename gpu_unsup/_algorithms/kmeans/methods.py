@@ -9,7 +9,7 @@ from gpu_unsup._algorithms.kmeans.starts import (
     random_rows,
 )
 from gpu_unsup._core.device import Array
-from gpu_unsup.kernels.parts import Data
+from gpu_unsup.kernels.parts import Data, for_drawing
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import rows_as_centers
 
@@ -18,6 +18,8 @@ def starting_centers(
     data: Data, method: str, k: int, random_state: np.random.RandomState, *, verbose: bool = False
 ) -> Array:
     """By "random", "k-means++" or "k-means||", which stands in for k passes over parts."""
+    if method != "k-means||":
+        data = for_drawing(data)
     if method == "random" and isinstance(data, Rows):
         return rows_as_centers(data, random_rows(data, k, random_state))
     if method == "random":

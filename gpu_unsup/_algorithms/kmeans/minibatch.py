@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_unsup._algorithms.kmeans.objective import Means, inertia_of, label_rows, means_by
+from gpu_unsup._algorithms.kmeans.parallel import draw_by_cost
+from gpu_unsup._algorithms.kmeans.sphere import directed, normalized
 from gpu_unsup._algorithms.kmeans.starts import RowSampler
 from gpu_unsup._core.blocks import row_blocks
-from gpu_unsup._core.device import Array
+from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.progress import progress
 from gpu_unsup._core.sources import part_bytes
-from gpu_unsup.kernels.parts import Data, Parts, fold, gathered
+from gpu_unsup.kernels.parts import Data, Parts, fold, for_drawing, gathered
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.shift import read_shift
 from gpu_unsup.kernels.take import rows_as_centers
@@ -27,11 +30,16 @@ class MiniBatchState(NamedTuple):
     counts: np.ndarray  # The weight that each centre has seen; on the host.
     rows_since_reassignment: int = 0
 
+    def shown(self, spherical: bool, device: Device) -> Array:
+        """What rows are compared with. The means keep their lengths, which weigh their past."""
+        return normalized(self.centers, device) if spherical else self.centers
+
 
 class StepOptions(NamedTuple):
     batch_size: int
     reassignment_ratio: float
     random_state: np.random.RandomState
+    spherical: bool = False
 
 
 def sample_rows(data: Data, size: int, random_state: np.random.RandomState) -> Rows:
@@ -39,6 +47,9 @@ def sample_rows(data: Data, size: int, random_state: np.random.RandomState) -> R
     sample = gathered(data, random_state.randint(0, data.shape[0], size, np.int64))
     if sample.weights is not None and not data.device.read(sample.weights).any():
         # Weight is so rare that the sample missed it all.
+        if isinstance(data, Parts) and data.lens:  # Only a pass can see a lens's weights.
+            drawn = np.resize(draw_by_cost(data, size, random_state), sample.shape)
+            return replace(sample, values=drawn.astype(data.dtype), weights=None)
         return gathered(data.unweighted(), RowSampler(data).draw(random_state, size))
     return sample
 
@@ -54,8 +65,10 @@ def _batches(data: Data, options: StepOptions) -> Iterator[Rows]:
         rows = gathered(unweighted, sampler.draw(options.random_state, count * size))
         if count == 1:
             yield rows
-        else:
+        elif rows.weights is None:
             yield from (rows.between(*span) for span in row_blocks(count * size, size))
+        else:
+            yield from (gathered(rows, np.arange(*span)) for span in row_blocks(count * size, size))
         count = min(most, 4 * count)
 
 
@@ -64,7 +77,8 @@ def _nearest_means(rows: Rows, centers: Array) -> Means:
 
 
 def step_on_all(data: Data, state: MiniBatchState, options: StepOptions) -> MiniBatchState:
-    return _step(data, fold(data, _nearest_means, Means.merged, state.centers), state, options)
+    centers = state.shown(options.spherical, data.device)
+    return _step(data, fold(data, _nearest_means, Means.merged, centers), state, options)
 
 
 def _step(batch: Data, found: Means, state: MiniBatchState, options: StepOptions) -> MiniBatchState:
@@ -84,8 +98,12 @@ def _step(batch: Data, found: Means, state: MiniBatchState, options: StepOptions
 
     since = state.rows_since_reassignment + options.batch_size
     if state.counts.all() and since < _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS * k:
-        return MiniBatchState(centers, counts, since)
-    return _reassign_starved(batch, centers, counts, options)
+        after = MiniBatchState(centers, counts, since)
+    else:
+        after = _reassign_starved(batch, centers, counts, options)
+    if options.spherical:
+        return after._replace(centers=directed(after.centers, state.centers, device))
+    return after
 
 
 def _reassign_starved(
@@ -108,7 +126,7 @@ def _reassign_starved(
 
 
 def _random_centers(batch: Data, count: int, random_state: np.random.RandomState) -> Array:
-    n = batch.shape[0]
+    batch, n = for_drawing(batch), batch.shape[0]
     if isinstance(batch, Rows) or n <= _MOST_SHUFFLED:
         chosen = random_state.choice(n, count, replace=False).astype(np.int64)
     else:
@@ -141,17 +159,18 @@ def minibatch_kmeans(
     mean_cost, lowest_cost, n_stalled = 0.0, math.inf, 0
     with progress("mini-batch k-means", max_steps, shown=verbose) as advance:
         for step in range(1, max_steps + 1):
-            batch, before = next(batches), state.centers
+            batch, before = next(batches), centers
             labels = label_rows(batch, before)
             cost = inertia_of(batch, before, labels) / options.batch_size
             state = _step(batch, means_by(batch, labels, k), state, options)
+            centers = state.shown(options.spherical, device)
 
             # The first step's cost is the start's, so it stays out of the average.
             mean_cost = cost if step <= 2 else mean_cost * (1 - smoothing) + cost * smoothing
             advance(cost=mean_cost)
             if step == 1:
                 continue
-            if tol > 0 and read_shift(before, state.centers, device)[0] <= tol:
+            if tol > 0 and read_shift(before, centers, device)[0] <= tol:
                 break
             n_stalled = 0 if mean_cost < lowest_cost else n_stalled + 1
             lowest_cost = min(lowest_cost, mean_cost)

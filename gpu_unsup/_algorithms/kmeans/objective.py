@@ -82,9 +82,11 @@ def _scatter(rows: Rows) -> _Scatter:
     return _Scatter(about, inertia_of(rows, about.means, together(rows)))
 
 
-def absolute_tolerance(data: Data, tol: float) -> float:
-    """`tol` times the mean variance of the columns, unweighted as in scikit-learn."""
+def absolute_tolerance(data: Data, tol: float, *, weighted: bool = False) -> float:
+    """`tol` times the mean variance of the columns, which scikit-learn does not weight."""
     if tol == 0:
         return 0.0
     n, d = data.shape
-    return tol * fold(data.unweighted(), _scatter, _Scatter.merged).squares / (n * d)
+    about, squares = fold(data if weighted else data.unweighted(), _scatter, _Scatter.merged)
+    total = float(data.device.read(about.weights)[0]) if weighted else n
+    return tol * squares / (total * d)
