@@ -39,7 +39,10 @@ def absent(package: str, name: str, asker: FrameType) -> Exception:
 
 
 def _instruction(frame: FrameType) -> str:
-    return opname[frame.f_code.co_code[frame.f_lasti]]
+    code, place = frame.f_code.co_code, frame.f_lasti
+    while opname[code[place]] == "CACHE":  # Where Python 3.12 points, in code that has run often.
+        place -= 2
+    return opname[code[place]]
 
 
 def _homes(package: str, name: str) -> Iterator[str]:

@@ -1,18 +1,20 @@
 """Subclasses of the originals that hand their work to this library's estimators.
 
 A stand-in has the original's parameters, tags and methods. After a fit here it holds our estimator,
-the *engine*, and shows its fitted attributes. Without an engine, it is in effect the original.
+the *engine*, whose public attributes it takes over. Without one, it is in effect the original.
 """
 
 from abc import ABCMeta
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial, wraps
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from sklearn.utils.validation import check_is_fitted
 
 import gpu_unsup
+from gpu_unsup._algorithms.neighbors.fitted import FittedRows
+from gpu_unsup._core.output import NUMPY
 from gpu_unsup.patching import _originals
 from gpu_unsup.patching._fallback import call_on_numpy, library_of, ours_or_theirs
 from gpu_unsup.patching._report import record
@@ -20,6 +22,8 @@ from gpu_unsup.patching._settings import may_fall_back
 
 # Their originals keep the rows too. The others' methods need little but the public attributes.
 _KEEP_ROWS = ("KernelPCA", "KNeighborsTransformer", "NearestNeighbors", "UMAP")
+# Ours keep rows for methods that the originals lack.
+_NEED_NO_ROWS = ("DBSCAN", "TSNE")
 # The model whose original method is running, and whose calls to itself must stay there.
 _falling_back: ContextVar[object] = ContextVar("falling_back", default=None)
 
@@ -36,33 +40,42 @@ class _CountsOriginals(ABCMeta):
 
 class _StandIn:
     _original: ClassVar[Any]
-    _stand_in: ClassVar[type]
     _engine: Any = None
-    _repeat_fit: tuple[dict[str, Any], tuple, dict[str, Any]] | None = None
-    _has_callbacks = False
+    _refit_with: dict[str, Any] | None = None  # The parameters of a fit that can be repeated.
 
     def _run_ours(self, method: str, args: tuple, kwargs: dict[str, Any]) -> Any:
         self._refuse_what_would_differ(method, args, kwargs)
-        name = self._original.__name__
         parameters = _originals.changed_parameters(self, self._original)
         engine = self._engine_for(method, parameters)
         result = call_on_numpy(getattr(engine, method), args, kwargs)
+        place = "gpu_unsup"
         if _is_fit(method):
-            self._forget_fit()
-            vars(self).update(_fitted_attributes(engine), _engine=engine)
-            if name in _KEEP_ROWS:
-                self._repeat_fit = (parameters, args, kwargs)
-        place = f"gpu_unsup ({engine.device_})" if _is_fit(method) else "gpu_unsup"
-        record(f"{name}.{method}", place)
+            place += f" ({engine.device_})"
+            self._take_over(engine, parameters, args[1] if args[1:] else kwargs.get("y"))
+        record(f"{self._original.__name__}.{method}", place)
         return self if result is engine else result
+
+    def _take_over(self, engine: Any, parameters: dict[str, Any], y: Any) -> None:
+        """Keep no more of the user's data than the original would, as it goes into pickles."""
+        name, shown = self._original.__name__, _fitted_attributes(engine)
+        self._forget_fit()
+        vars(self).update(shown, _engine=engine)
+        for key, value in vars(engine).items():
+            if key in shown or (isinstance(value, FittedRows) and name in _NEED_NO_ROWS):
+                vars(engine)[key] = None
+        # Our models keep no labels, and no copy of a precomputed matrix, to fit the original on.
+        is_supervised = name == "UMAP" and y is not None
+        is_precomputed = "precomputed" in (parameters.get("metric"), parameters.get("kernel"))
+        if name in _KEEP_ROWS and not (is_supervised or is_precomputed):
+            self._refit_with = parameters
 
     def _refuse_what_would_differ(self, method: str, args: tuple, kwargs: dict[str, Any]) -> None:
         name = self._original.__name__
         if not hasattr(getattr(gpu_unsup, name), method):
             raise TypeError(f"gpu_unsup's {name} has no {method}.")
-        if overridden := _originals.overridden_method(type(self), self._stand_in):
-            raise TypeError(f"The subclass {type(self).__name__} overrides {overridden}.")
-        if self._has_callbacks:
+        if "_original" not in vars(type(self)):  # It may override or read anything.
+            raise TypeError(f"{type(self).__name__} is a subclass of {name}.")
+        if vars(self).get("_skl_callbacks"):
             raise TypeError("gpu_unsup does not call callbacks.")
         if name == "StandardScaler" and method.endswith("transform"):
             copy = args[1] if args[1:] and not _is_fit(method) else kwargs.get("copy")
@@ -80,14 +93,9 @@ class _StandIn:
         if unknown := parameters.keys() - vars(engine).keys():
             raise TypeError(f"gpu_unsup has no parameter {min(unknown)!r}.")
         vars(engine).update(parameters)
-        if self._engine is not None:
-            kept = vars(self._engine)
-            shown = {k: value for k, value in _fitted_attributes(self).items() if k in kept}
-            if not _is_fit(method):
-                kept.update(vars(engine), **shown)
-                return self._engine
-            if self._continues(method):  # In a new object, as a shallow copy may share the old.
-                vars(engine).update({**kept, **vars(engine), **shown})
+        if self._engine is not None and (not _is_fit(method) or self._continues(method)):
+            private = {key: value for key, value in vars(self._engine).items() if key[0] == "_"}
+            vars(engine).update(private, **_fitted_attributes(self))
         if hasattr(engine, "set_output"):
             engine.set_output(transform="default")  # The stand-in makes the frames.
         return engine
@@ -123,44 +131,36 @@ class _StandIn:
         self._drop_engine()
 
     def _drop_engine(self) -> None:
-        for name in ("_engine", "_repeat_fit", "device_"):
+        for name in ("_engine", "_refit_with", "device_"):
             vars(self).pop(name, None)
 
     def __getattr__(self, name: str) -> Any:
         is_private_state = name.startswith("_") and name in _originals.fitted_state(self._original)
         if is_private_state and self._engine is not None:
-            if self._repeat_fit is None or not may_fall_back():
+            if self._refit_with is None or not may_fall_back():
                 message = f"gpu_unsup fitted this {type(self).__name__}, and does not set {name}."
                 raise AttributeError(message, name=name, obj=self)
-            self._borrow_private_state(name, *self._repeat_fit)
+            self._borrow_private_state(name, self._refit_with)
         return object.__getattribute__(self, name)
 
-    def _borrow_private_state(
-        self, needed: str, parameters: dict[str, Any], args: tuple, kwargs: dict[str, Any]
-    ) -> None:
+    def _borrow_private_state(self, needed: str, parameters: dict[str, Any]) -> None:
         """Fit the original too, for what only it sets. The results already shown stay."""
-        refitted = self._original(**parameters).fit(*args, **kwargs)
-        self.__dict__ = {**vars(refitted), **vars(self), "_repeat_fit": None}
+        if (kept := getattr(self._engine, "_fitted_rows", None)) is None:
+            rows = self.X_fit_
+        else:
+            rows = NUMPY.deliver_matrix(kept.table.values, kept.table.device)
+        refitted = self._original(**parameters).fit(rows)
+        self.__dict__ = {**vars(refitted), **vars(self), "_refit_with": None}
         reason = f"Fitted again, for its private attribute {needed}."
         record(f"{self._original.__name__}.fit", library_of(self._original), reason)
-
-    def __sklearn_clone__(self) -> Self:
-        clone = self._original.__sklearn_clone__(self)
-        if self._has_callbacks:
-            clone._has_callbacks = True
-        return clone
 
 
 def class_for(original: Any) -> type:
     members: dict[str, Any] = {
         name: _method_for(original, name) for name in _originals.working_methods(original)
     }
-    if hasattr(original, "set_callbacks"):
-        members["set_callbacks"] = _noting_callbacks(original.set_callbacks)
     members.update(_original=original, __doc__=original.__doc__)
-    stand_in: Any = _CountsOriginals(original.__name__, (_StandIn, original), members)
-    stand_in._stand_in = stand_in
-    return stand_in
+    return _CountsOriginals(original.__name__, (_StandIn, original), members)
 
 
 def _method_for(original: Any, method: str) -> Callable[..., Any]:
@@ -173,15 +173,6 @@ def _method_for(original: Any, method: str) -> Callable[..., Any]:
         return ours_or_theirs(f"{original.__name__}.{method}", original, ours, theirs)
 
     return stand_in
-
-
-def _noting_callbacks(set_callbacks: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(set_callbacks)
-    def noting(self: _StandIn, *callbacks: Any) -> Any:
-        self._has_callbacks = bool(callbacks)
-        return set_callbacks(self, *callbacks)
-
-    return noting
 
 
 def _is_fit(method: str) -> bool:

@@ -47,13 +47,3 @@ def fitted_state(original: type) -> frozenset[str]:
         if step.opname == "STORE_ATTR"
     }
     return frozenset(name for name in assigned if name.startswith("_") or name.endswith("_"))
-
-
-def overridden_method(subclass: type, parent: type) -> str | None:
-    """A method of `parent` that `subclass` replaces, other than the likes of `__init__`."""
-    for base in subclass.__mro__:
-        for name, member in vars(base).items() if base not in parent.__mro__ else ():
-            is_in_force = inspect.isfunction(member) and getattr(subclass, name) is member
-            if is_in_force and hasattr(parent, name) and not name.startswith("__"):
-                return name
-    return None

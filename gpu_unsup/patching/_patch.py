@@ -2,13 +2,9 @@
 
 import os
 from contextlib import AbstractContextManager
-from multiprocessing import spawn
-from typing import Any
 
 from gpu_unsup.patching import _modules, _report, _settings
 from gpu_unsup.patching._settings import Settings
-
-_plain_preparation = spawn.get_preparation_data
 
 
 def patch_sklearn(*, fallback: bool = True) -> AbstractContextManager[None]:
@@ -67,14 +63,3 @@ def _apply(settings: Settings | None) -> None:
         _modules.watch()
     else:
         _modules.stop_watching()
-    spawn.get_preparation_data = _preparation if settings else _plain_preparation
-
-
-def _preparation(name: str) -> dict[str, Any]:
-    """What a spawned process unpickles before it imports the script again."""
-    return {**_plain_preparation(name), "gpu_unsup": _PatchOnArrival()}
-
-
-class _PatchOnArrival:
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _apply, (_settings.current(),)

@@ -46,9 +46,12 @@ def public(model):
     return {name for name in dir(model) if not name.startswith("_")}
 
 
-@pytest.mark.parametrize(
+each_original = pytest.mark.parametrize(
     ("module", "original"), ORIGINALS, ids=[type(model).__name__ for _, model in ORIGINALS]
 )
+
+
+@each_original
 def test_each_has_the_originals_face_and_fits_here(strictly_patched, module, original):
     name = type(original).__name__
     model = clone(getattr(module, name)(**original.get_params()))
@@ -62,6 +65,28 @@ def test_each_has_the_originals_face_and_fits_here(strictly_patched, module, ori
     assert public(model) >= public(clone(original).fit(X))
     assert public(pickle.loads(pickle.dumps(model))) == public(model)
     assert public(clone(model)) == public(original)
+
+
+@each_original
+def test_a_pickle_holds_no_data_that_the_originals_lacks(strictly_patched, module, original):
+    frame = pd.DataFrame(X, index=[f"patient {row}" for row in range(len(X))])
+    diagnoses = np.array(["private matter", "another"] * 45, dtype=object)
+
+    def secrets(model):
+        model.fit(frame, diagnoses)
+        for name in ("components_", "X_fit_"):  # As one does before sharing a model.
+            vars(model).pop(name, None)
+        pickled = pickle.dumps(model)
+        sought = b"patient", b"private matter", *(value.tobytes() for value in X[:, 0])
+        return {secret for secret in sought if secret in pickled}
+
+    model = getattr(module, type(original).__name__)(**original.get_params())
+    assert secrets(model) <= secrets(clone(original))
+
+
+def test_a_tree_can_be_cut_again(strictly_patched):
+    labels = cluster.HDBSCAN(10, copy=True).fit(X).dbscan_clustering(2.5)
+    assert len(set(labels) - {-1}) == 3
 
 
 def test_a_search_over_a_pipeline_gives_the_same_scores():
@@ -170,6 +195,16 @@ def test_private_state_is_made_when_the_original_needs_it(patched):
     assert_array_equal(model.fit(X[:9])._fit_X, X[:9])
 
 
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_private_state_comes_from_the_rows_as_they_were_fitted(patched, form):
+    rows = form(X)
+    search, kernel = neighbors.NearestNeighbors().fit(rows), decomposition.KernelPCA(2).fit(rows)
+    rows *= 2
+    search, kernel = pickle.loads(pickle.dumps((search, kernel)))
+    assert_array_equal(scipy.sparse.csr_array(search._fit_X).toarray(), X)
+    assert_allclose(kernel._centerer.K_fit_rows_, (X @ X.T).mean(axis=0))
+
+
 def test_edits_after_a_fit_are_followed(strictly_patched):
     model = cluster.KMeans(3, random_state=0).fit(X)
     twin = copy.copy(model)
@@ -179,6 +214,15 @@ def test_edits_after_a_fit_are_followed(strictly_patched):
     assert_array_equal(twin.predict(X), twin.labels_)
     search = neighbors.NearestNeighbors().fit(X).set_params(n_neighbors=2)
     assert search.kneighbors()[1].shape == (90, 2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_column_names_can_be_added_and_removed(strictly_patched):
+    model = scaling.StandardScaler().fit(X)
+    model.feature_names_in_ = np.array(["a", "b", "c"], dtype=object)
+    assert model.get_feature_names_out().tolist() == ["a", "b", "c"]
+    del model.feature_names_in_
+    assert_allclose(model.transform(X).std(axis=0), 1)
 
 
 def test_a_model_built_by_hand_works(patched):
@@ -219,21 +263,14 @@ def test_callbacks_are_left_to_the_original(strictly_patched):
         clone(scaling.StandardScaler().set_callbacks(Quiet())).fit(X)
 
 
-def test_a_subclass_runs_here_unless_it_overrides_a_method(patched):
-    class Three(cluster.KMeans):
-        def __init__(self, seed=0):
-            super().__init__(3, random_state=seed)
-            self.seed = seed
-
-    class Doubling(Three):
+def test_a_subclass_is_left_to_the_original(patched):
+    class Doubling(cluster.KMeans):
         def fit(self, X, y=None, sample_weight=None):
             return super().fit(2 * X)
 
-    expected = KMeans(3, random_state=0).fit(X)
-    assert_allclose(clone(Three()).fit(X).cluster_centers_, expected.cluster_centers_)
-    assert not isinstance(expected, Three)
-    model = Doubling()
+    expected, model = KMeans(3, random_state=0).fit(X), Doubling(3, random_state=0)
+    assert not isinstance(expected, Doubling)
     model.fit_predict(X)  # The original's goes through `fit`.
     assert_allclose(model.cluster_centers_, 2 * expected.cluster_centers_)
-    assert places() == {"KMeans.fit": HERE, "KMeans.fit_predict": THERE}
-    assert "Doubling overrides fit" in reasons()
+    assert places() == {"KMeans.fit_predict": THERE}
+    assert "Doubling is a subclass" in reasons()

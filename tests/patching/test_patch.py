@@ -4,7 +4,6 @@ import os
 import pickle
 import sys
 from importlib import import_module
-from multiprocessing import spawn
 
 import numpy as np
 import pytest
@@ -26,8 +25,7 @@ NAMES = [n for n, home in HOMES.items() if home != "umap" and hasattr(import_mod
 
 
 def traces():
-    hooks = list(sys.meta_path), spawn.get_preparation_data
-    return *hooks, dict(os.environ), type(sklearn.cluster), sklearn.cluster.KMeans
+    return list(sys.meta_path), dict(os.environ), type(sklearn.cluster), sklearn.cluster.KMeans
 
 
 def test_patching_twice_is_undone_at_once_and_leaves_no_trace():
@@ -72,6 +70,8 @@ def test_each_public_path_gives_the_same_stand_in(patched):
 
     assert pairwise_distances is sklearn.metrics.pairwise_distances
     assert silhouette_score is sklearn.metrics.silhouette_score
+    # Python rewrites the instructions that it has run often.
+    assert all(sklearn.metrics.pairwise.pairwise_distances is pairwise_distances for _ in range(99))
 
 
 def test_a_replacement_by_someone_else_is_respected(patched, monkeypatch):
