@@ -15,7 +15,10 @@ from gpu_unsup._core.errors import warn
 from gpu_unsup._core.foreign import unwrapped
 
 _BLOCK = 2**16  # Labels at a time, so that temporaries stay in cache.
-_MISSING = "{} has a missing or infinite label in row {}. Drop such rows, or give them a label."
+_MISSING = (
+    "{} has a missing or infinite label in row {}. Drop each row that contains NaN, None or "
+    "infinity, or give it a label."
+)
 
 
 class Labels(NamedTuple):
@@ -35,11 +38,11 @@ def take_in_labels(
         values = _host_array(labels, name) if home is CPU else home.adopt(labels)
         shape = tuple(values.shape)
         if not shape or shape[1:] not in ((), (1,)):
-            raise ValueError(f"{name} must be 1D, with one label for each row; got shape {shape}.")
+            raise ValueError(f"{name} must be 1D: shape is {shape}. Give one label for each row.")
         if n_rows not in (None, shape[0]):
             raise ValueError(
-                f"Found inconsistent numbers of samples: {name} has {shape[0]:,} labels for "
-                f"{n_rows:,} rows. Give one label for each row."
+                f"Found input variables with inconsistent numbers of samples: {[n_rows, shape[0]]}."
+                f" {name} has {shape[0]:,} labels for {n_rows:,} rows. Give one label for each row."
             )
         values = home.xp.reshape(values, shape[:1])
         if shape[0] == 0:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.errors import ParameterError
+from gpu_unsup._core.errors import ParameterError, warn
 
 # Those that the tiles compute. Kernels know each by its position here.
 TUNED = ("euclidean", "sqeuclidean", "cosine", "haversine", "manhattan")
@@ -45,6 +45,9 @@ def resolve_metric(
 ) -> Metric:
     """Give each distance one name. `p` is Minkowski's, unless `params` has its own."""
     params = dict(params or {})
+    if p is not None and "p" in params:
+        message = "Parameter p is found in metric_params, so the estimator's own is ignored."
+        warn(message, SyntaxWarning)
     if metric == "pyfunc" and callable(params.get("func")):
         metric = params.pop("func")
     if not isinstance(metric, str):

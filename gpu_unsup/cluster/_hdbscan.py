@@ -165,8 +165,8 @@ class HDBSCAN(ClusterMixin, Estimator):
             deliver = table.recipient.deliver
             if self.store_centers and metric.is_precomputed:
                 raise ParameterError(
-                    "Cannot store centers from precomputed distances. Leave store_centers=None, "
-                    "or pass the rows themselves."
+                    "Cannot store centers when using a precomputed distance matrix. Leave "
+                    "store_centers=None, or pass the rows themselves."
                 )
             finite, self._flaws = hdbscan_input.searchable(table, metric)
             self._build_tree(finite, metric, table.dtype)
@@ -258,8 +258,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         n, min_samples = table.shape[0], int(self.min_samples or self.min_cluster_size)
         if n < max(min_samples, 2):
             raise ValueError(
-                f"X has n_samples={n} finite rows, but HDBSCAN needs more than one, and at least "
-                f"min_samples ({min_samples}). Lower it, or give more rows."
+                f"X has n_samples={n} finite rows. HDBSCAN needs more than one, and min_samples "
+                f"({min_samples}) must be at most their number. Lower it, or give more rows."
             )
         no_edge = hdbscan_input.NO_EDGE if metric.is_precomputed else math.inf
         self._reach = Reachability(min_samples, float(self.alpha), no_edge)

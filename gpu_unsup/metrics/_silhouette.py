@@ -17,6 +17,7 @@ from gpu_unsup._core.intake import Table, take_in
 from gpu_unsup._core.labels import check_scorable, take_in_labels
 from gpu_unsup._core.metric import Metric
 from gpu_unsup._core.placement import or_on_the_cpu
+from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
@@ -26,6 +27,7 @@ _RULES: allow.Rules = {
     "sample_size": (allow.integer(1), allow.NONE),
     "random_state": allow.RANDOM_STATE,
 }
+_FEW_OPERATIONS = 2**12  # Float64 then costs nothing.
 _USUAL_CLUSTERS = 10  # Only for judging whether a GPU repays the copy.
 
 
@@ -107,6 +109,7 @@ def _scored(
     with placed(table, option, operations_per_value=work, family="silhouette") as rows:
         device, numbered = rows.device, take_in_labels(labels, rows.device, n_rows=n)
         if metric.is_precomputed:
+            rows = _with_zeros(rows) if rows.is_sparse else rows
             check_precomputed_shape(rows, n)
         if sample is not None:
             chosen = device.put(sample.astype(np.int64))
@@ -115,7 +118,23 @@ def _scored(
         check_scorable(numbered)
         if metric.is_precomputed:
             _check_diagonal(rows, table.dtype)
+        elif m * m * rows.shape[1] <= _FEW_OPERATIONS:
+            rows = rows.widened()
         yield silhouettes(rows, numbered, metric), device
+
+
+def _with_zeros(sparse: Rows) -> Rows:
+    """Absent distances are 0. Rows at 0 are equal, which tells these from a neighbour graph."""
+    distances, xp = densified(sparse, "The silhouette"), sparse.device.xp
+    check_precomputed_shape(distances, distances.shape[0])
+    totals = xp.sum(distances.values, axis=1, dtype=xp.float64)
+    of_twins = xp.take(totals, xp.argmin(distances.values, axis=1))
+    if sparse.device.read(xp.any(xp.abs(totals - of_twins) > 1e-3 * xp.abs(totals))):
+        raise ValueError(
+            "The sparse matrix leaves out distances that cannot be 0, as a neighbour graph does. "
+            "The silhouette needs them all: pass the rows themselves, and name their metric."
+        )
+    return distances
 
 
 def _square_of(distances: Rows, chosen: Array) -> Rows:

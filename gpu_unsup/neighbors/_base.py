@@ -14,7 +14,6 @@ from gpu_unsup._algorithms.neighbors.lists import lists_of
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import map_arrays
@@ -89,9 +88,6 @@ class BaseNeighbors(Estimator):
     def _keep(self, table: Table, *, copies: bool = True, family: str = "index") -> None:
         """Only a model that the caller never sees can do without its own copy of the rows."""
         metric = resolve_metric(self.metric, self.metric_params, self.p)
-        if self.p is not None and "p" in (self.metric_params or {}):
-            message = "Parameter p is found in metric_params, so the estimator's own is ignored."
-            warn(message, SyntaxWarning)
         if copies:
             with table.device.active():
                 values = map_arrays(lambda a: table.device.xp.asarray(a, copy=True), table.values)
