@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from gpu_unsup._algorithms.distances.blocks import check_precomputed_shape
 from gpu_unsup._algorithms.distances.silhouette import SQUARED, silhouettes
+from gpu_unsup._algorithms.distances.tuned import as_float64
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array, Device
@@ -119,7 +120,7 @@ def _scored(
         if metric.is_precomputed:
             _check_diagonal(rows, table.dtype)
         elif m * m * rows.shape[1] <= _FEW_OPERATIONS:
-            rows = rows.widened()
+            rows = as_float64(rows)
         yield silhouettes(rows, numbered, metric), device
 
 
