@@ -15,10 +15,9 @@ from gpu_unsup._core.foreign import unwrapped
 from gpu_unsup._core.matrix import Csr, Matrix
 from gpu_unsup._core.non_numbers import first_non_number
 from gpu_unsup._core.output import NUMPY, Recipient, recipient_for
-from gpu_unsup._core.sources import Source, is_instance, is_stored
+from gpu_unsup._core.sources import MOST_ROWS_OR_COLUMNS, Source, is_instance, is_stored
 
 _FLOATS = (np.float64, np.float32)  # Other dtypes become the first, as in scikit-learn.
-_MOST_ROWS_OR_COLUMNS = 2**31 - 1
 _LARGEST_WEIGHT = 1e60
 _NO_WEIGHT = "Every sample_weight is zero. At least one weight must be non-zero."
 
@@ -195,9 +194,9 @@ def _check_shape(shape: tuple[int, ...], name: str, *, is_limited: bool = True) 
             f"{name} is empty: found 0 {what}(s) (shape={shape}) while a minimum of 1 is required. "
             "Check the step that loaded or filtered it."
         )
-    if (max(shape) if is_limited else shape[1]) > _MOST_ROWS_OR_COLUMNS:
+    if (max(shape) if is_limited else shape[1]) > MOST_ROWS_OR_COLUMNS:
         raise ValueError(
-            f"{name} has shape {shape}; the limit is {_MOST_ROWS_OR_COLUMNS:,} rows and as many "
+            f"{name} has shape {shape}; the limit is {MOST_ROWS_OR_COLUMNS:,} rows and as many "
             "columns. Fit on a sample, or in parts with partial_fit."
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks, working_memory
 
+MOST_ROWS_OR_COLUMNS = 2**31 - 1  # Of what kernels see at once.
 _LARGEST_PART = 2**27
 _PARTS_PER_BUDGET = 8
 WORK_BYTES_PER_ROW = 64  # Labels, distances and queues, which outweigh a narrow row.
@@ -63,7 +64,12 @@ class Source:
     @property
     def needs_no_copy(self) -> bool:
         X = self.array
-        return self.has_random_access and X.dtype == self.dtype and _is_plain(X)
+        return self.has_random_access and X.dtype == self.dtype and _is_packed(X)
+
+    @property
+    def is_plain_array(self) -> bool:
+        """Whether the CPU's kernels can take all the rows as they lie."""
+        return self.needs_no_copy and self.shape[0] <= MOST_ROWS_OR_COLUMNS
 
     def spans(self, result_width: int = 0) -> list[tuple[int, int]]:
         """The parts. They depend on shape and budget alone, and hold whole chunks if those fit."""
@@ -108,7 +114,7 @@ class Source:
             )
 
 
-def _is_plain(array: np.ndarray) -> bool:
+def _is_packed(array: np.ndarray) -> bool:
     return array.flags.c_contiguous and array.flags.aligned
 
 

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from gpu_unsup._core.device import CPU
-from gpu_unsup._core.intake import to_host
+from gpu_unsup._core.intake import is_lazy, to_host
 from gpu_unsup._core.labels import take_in_labels
 from gpu_unsup.description._description import Description
 
@@ -45,6 +45,7 @@ def describe_clusters(
           0          3    60%  low sales (11 against 12), city 'A' (100%)
           1          2    40%  high sales (92.5 against 12), city 'B' (100%)
     """
+    frame = frame.compute() if is_lazy(frame) else frame
     table = nw.from_native(frame, eager_only=True, pass_through=True)
     if not isinstance(table, nw.DataFrame):
         table = _as_matrix(frame)

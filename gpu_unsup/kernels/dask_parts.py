@@ -50,6 +50,7 @@ class _Site(NamedTuple):
     option: str
     family: str
     dtype: np.dtype
+    n_columns: int
     working_memory: float
 
     @contextmanager
@@ -76,14 +77,18 @@ class _Job:
         self.site, self.visit = site, visit
 
 
-def _statistic(job: _Job, block: Any, weights: Any, shelf: Any, span: range) -> Any:
-    start, stop = span.start, span.stop
-    if block.shape[0] != stop - start:
+def _check_block(block: Any, *expected: int) -> None:
+    """Dask takes a block's shape on trust, and kernels would read past its end."""
+    if block.shape != expected:
         raise ValueError(
-            f"The partition of X that starts at row {start} has {block.shape[0]} rows, not "
-            f"{stop - start}. Correct its chunks, or persist X if it differs from run to run."
+            f"A partition of X has shape {block.shape}, but its chunks say {expected}. Correct "
+            "them, as with map_blocks(chunks=...), or persist X if it differs from run to run."
         )
-    with job.site.placed(block, weights, start) as (_, rows):
+
+
+def _statistic(job: _Job, block: Any, weights: Any, shelf: Any, span: range) -> Any:
+    _check_block(block, len(span), job.site.n_columns)
+    with job.site.placed(block, weights, span.start) as (_, rows):
         return job.visit.on(rows.device).statistic(rows, shelf)
 
 
@@ -102,6 +107,7 @@ def _located(weights: np.ndarray, fractions: np.ndarray) -> np.ndarray:
 def _result(job: _Job, block: Any, number: int, start: int, tail: tuple, dtype: np.dtype) -> Any:
     if block.shape[0] == 0:
         return np.empty_like(block, dtype, shape=(0, *tail))
+    _check_block(block, block.shape[0], job.site.n_columns)
     try:
         with job.site.placed(block, None, 0 if math.isnan(start) else start) as (table, rows):
             return table.recipient.deliver(job.visit.run(rows), rows.device, dtype)
@@ -117,7 +123,9 @@ class DaskParts:
     ) -> None:
         kind, number = parse_device(option)
         option = kind if number is None else f"{kind}:{number}"
-        self._site = _Site(option, family, source.dtype, get_config()["working_memory"])
+        self._site = _Site(
+            option, family, source.dtype, source.shape[1], get_config()["working_memory"]
+        )
         self._source, self._weights, self._is_repeated = source, weights, repeated
         self.name = option if kind != "auto" else "cuda" if source.is_on_gpus else "cpu"
         self._graph: dict[Any, Any] = {}
@@ -126,7 +134,8 @@ class DaskParts:
     def fold(self, visit: Visit, merge: Merge) -> Any:
         self._prepare()
         name = f"{getattr(visit.function, '__name__', 'pass').strip('_')}-{uuid4().hex}"
-        job = DataNode(f"parameters-{name}", _Job(self._site, visit))
+        # A task that moves to another worker leaves its memo behind.
+        job = DataNode(f"parameters-{name}", _Job(self._site, visit._replace(is_erratic=True)))
         level: list[Any] = []
         for block, weights, *rest in self._parts:
             given = (job.ref(), block, weights if visit.is_weighted else None, *rest)

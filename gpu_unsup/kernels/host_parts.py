@@ -22,7 +22,7 @@ Spans = list[tuple[int, int]]
 
 _BYTES_PER_COPY = 2**22
 _N_LANES = 3  # One is being filled, one copied and one worked on.
-_PARTS_OF_SCRATCH = 4  # What a pass may allocate on the GPU beside a part, in parts.
+_PARTS_OF_SCRATCH = 8  # What a pass may allocate on the GPU, in parts. A mixture's takes six.
 
 
 def _fill(source: Source, start: int, out: np.ndarray) -> None:
@@ -146,12 +146,3 @@ class StreamedParts(HostParts):
             loader.shutdown(cancel_futures=True)
             for lane in self._lanes:
                 lane.drain()
-
-    def joined(self) -> Array:
-        """All the rows in one array on the GPU."""
-        gpu, source = self.device, self._source
-        out = gpu.empty(source.shape, getattr(gpu.xp, source.dtype.name))
-        with closing(self._values()) as blocks:  # type: ignore[type-var]
-            for values, (start, stop) in zip(blocks, self._spans, strict=True):
-                out[start:stop, :] = values
-        return out

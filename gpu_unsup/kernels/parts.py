@@ -40,10 +40,14 @@ class Memo:
         Whether state can be expected to reach the next pass.
     bytes_per_row : float or None
         This part's share of the budget for optional state; None for the whole budget.
+    is_erratic : bool
+        Whether chance decides when state is lost, so that no bit of a result may rest on it.
     """
 
-    def __init__(self, is_lasting: bool = True, bytes_per_row: float | None = None) -> None:
-        self.is_lasting, self.bytes_per_row = is_lasting, bytes_per_row
+    def __init__(
+        self, is_lasting: bool = True, bytes_per_row: float | None = None, is_erratic: bool = False
+    ) -> None:
+        self.is_lasting, self.bytes_per_row, self.is_erratic = is_lasting, bytes_per_row, is_erratic
         self.state: Any = None
 
     @cached_property
@@ -72,6 +76,7 @@ class Visit(NamedTuple):
     lens: Lens | None = None
     token: str | None = None  # Names the memo, if the function takes one.
     bytes_per_row: float = 0.0
+    is_erratic: bool = False
 
     def on(self, device: Device) -> "Visit":
         def put(leaf: Any) -> Any:
@@ -93,7 +98,7 @@ class Visit(NamedTuple):
         if memo:
             memo.state.attach(rows)
         else:
-            memo = Memo(True, self.bytes_per_row) if shelf else Memo(False)
+            memo = Memo(True, self.bytes_per_row, self.is_erratic) if shelf else Memo(False)
         result = self.function(rows, memo, *self.arguments)
         if shelf and getattr(memo.state, "outlives_rows", False):
             memo.state.attach(None)
@@ -207,6 +212,18 @@ def gathered(data: Data, indices: np.ndarray) -> Rows:
     weights = None if data.weights is None else weights
     rows = Rows(values.astype(data.dtype, copy=False), CPU, data.magnitude, weights)
     return data.lens(rows) if data.lens else rows
+
+
+def for_drawing(data: Data) -> Data:
+    """Parts that lie in one host array, as CPU `Rows`.
+
+    Draws from them are then scikit-learn's, whether or not the rows fit on the GPU or in RAM.
+    """
+    if isinstance(data, Rows) or data.lens or not data.source.is_plain_array:
+        return data
+    if data.dtype != data.source.dtype:  # Widening would copy them all.
+        return data
+    return Rows(data.source.load(), CPU, data.magnitude, data.weights)
 
 
 def total_weight(data: Data) -> float:

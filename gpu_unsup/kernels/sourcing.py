@@ -1,9 +1,8 @@
 """Placing a table for work that can take it in parts."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from gpu_unsup._core.device import CPU, Device
 from gpu_unsup._core.intake import Table, is_partitioned, loaded
 from gpu_unsup._core.sources import WORK_BYTES_PER_ROW, Source, part_bytes
 from gpu_unsup.kernels.host_parts import HostParts, StreamedParts
-from gpu_unsup.kernels.parts import Data, Keeper, Parts
+from gpu_unsup.kernels.parts import Data, Parts
 from gpu_unsup.kernels.placing import device_for, placed_unchecked
 from gpu_unsup.kernels.rows import Rows
 
@@ -58,33 +57,37 @@ def placed_in_parts(
         )
 
     device = device_for(table, option, operations_per_value, family, must_fit=False)
-    return _on(device, partial(_placed_source, table, source, weights, repeated, result_width))
+    return _placed_source(
+        source, source is not table.values, device, weights, repeated, result_width
+    )
 
 
 @contextmanager
-def _on(device: Device, place: Callable[[Device], Data]) -> Iterator[Data]:
-    with device.active():
-        yield place(device)
-
-
 def _placed_source(
-    table: Table, source: Source, weights: Any, repeated: bool, result_width: int, device: Device
-) -> Data:
-    spans, is_in_memory = source.spans(result_width), source is not table.values
-    keeper: Keeper
-    if not isinstance(device, CudaDevice):
-        if is_in_memory:
-            return Rows(source.array, CPU, math.inf, weights)
-        keeper = HostParts(source, spans, weights)
-    elif (repeated or is_in_memory) and _bytes_needed(source, result_width) <= device.free_bytes():
-        if is_in_memory:
-            values = device.put(source.array)
+    source: Source,
+    is_in_memory: bool,
+    device: Device,
+    weights: Any,
+    repeated: bool,
+    result_width: int,
+) -> Iterator[Data]:
+    with device.active():
+        if isinstance(device, CudaDevice):
+            is_whole = source.is_plain_array and (repeated or is_in_memory)
+            is_whole = is_whole and _bytes_needed(source, result_width) <= device.free_bytes()
         else:
-            values = StreamedParts(source, spans, None, device, repeated=False).joined()
-        return Rows(values, device, math.inf, None if weights is None else device.put(weights))
-    else:
-        keeper = StreamedParts(source, spans, weights, device, repeated=repeated)
-    return Parts(keeper, source, source.dtype, math.inf, weights)
+            is_whole = is_in_memory
+        if is_whole:
+            weights = None if weights is None else device.put(weights)
+            yield Rows(device.put(source.load()), device, math.inf, weights)
+            return
+        spans = source.spans(result_width)
+        keeper = (
+            StreamedParts(source, spans, weights, device, repeated=repeated)
+            if isinstance(device, CudaDevice)
+            else HostParts(source, spans, weights)
+        )
+        yield Parts(keeper, source, source.dtype, math.inf, weights)
 
 
 def _bytes_needed(source: Source, result_width: int) -> int:

@@ -30,7 +30,7 @@ def _saved(X, path):
 
 
 def _zarr(X, path):
-    return pytest.importorskip("zarr").create_array(path, data=X, chunks=(40, 4))
+    return pytest.importorskip("zarr").create_array(path, data=X, chunks=(90, 4))
 
 
 def _hdf5(X, path):

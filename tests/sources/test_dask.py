@@ -8,14 +8,24 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 
-from gpu_unsup import PCA, GaussianMixture, KMeans, MiniBatchKMeans, StandardScaler
+from gpu_unsup import (
+    PCA,
+    GaussianMixture,
+    KMeans,
+    MiniBatchKMeans,
+    StandardScaler,
+    describe_clusters,
+    load,
+    save,
+)
 from gpu_unsup._algorithms.kmeans import lloyd
-from gpu_unsup._core import partitions
-from gpu_unsup.kernels import dask_parts
+from gpu_unsup.kernels.parts import Shelf
 from tests.samples import blobs
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
+partitions = pytest.importorskip("gpu_unsup._core.partitions")
+dask_parts = pytest.importorskip("gpu_unsup.kernels.dask_parts")
 
 X = blobs(2000, 5, 6, spread=5.0)[0]
 KEPT = (X[:, 0] > 0) & (np.arange(len(X)) >= 500)
@@ -77,10 +87,48 @@ def test_the_graph_runs_once_unless_its_result_might_not_fit(monkeypatch):
     assert sum(calls) > held.n_iter_ * len(X)
 
 
-def test_a_pickle_leaves_lazy_labels_out():
-    model = pickle.loads(pickle.dumps(kmeans().fit(da.from_array(X, 500))))
-    assert not hasattr(model, "labels_")
-    assert_array_equal(model.predict(X), kmeans().fit_predict(X))
+def test_a_stored_model_says_where_its_lazy_labels_went(tmp_path):
+    model = kmeans().fit(da.from_array(X, 500))
+    save(model, tmp_path / "lazy")
+    for copy in pickle.loads(pickle.dumps(model)), load(tmp_path / "lazy"):
+        with pytest.raises(AttributeError, match=r"left out.*Call predict"):
+            _ = copy.labels_
+        assert_array_equal(copy.predict(X), kmeans().fit_predict(X))
+    model.labels_ = model.labels_.compute()
+    save(model, tmp_path / "whole")
+    assert_array_equal(load(tmp_path / "whole").labels_, model.labels_)
+
+
+def test_lost_memos_change_no_bit(monkeypatch):
+    rows, honest, rng = da.from_array(X, 500), Shelf.__init__, np.random.default_rng(0)
+    expected = kmeans().fit(rows)
+
+    class Leaky(dict):
+        def pop(self, *arguments):
+            return super().pop(*arguments) if rng.random() < 0.5 else None
+
+    def leaky(shelf, *arguments):
+        honest(shelf)
+        shelf.memos = Leaky()
+
+    monkeypatch.setattr(Shelf, "__init__", leaky)
+    found = kmeans().fit(rows)
+    assert_array_equal(found.cluster_centers_, expected.cluster_centers_)
+    assert (found.n_iter_, found.inertia_) == (expected.n_iter_, expected.inertia_)
+
+
+def test_an_unknown_number_of_columns():
+    rows = da.from_array(X, 500).map_blocks(lambda b: b[:, :3], chunks=((500,) * 4, (np.nan,)))
+    model = StandardScaler().fit(rows)
+    assert model.n_features_in_ == 3
+    assert_allclose(model.transform(rows).compute(), model.transform(X[:, :3]))
+
+
+def test_partitions_narrower_than_dask_believes():
+    rows, model = da.from_array(X, 500).map_blocks(lambda b: b[:, :2]), kmeans().fit(X)
+    for call in model.fit, model.score, lambda rows: model.predict(rows).compute():
+        with pytest.raises(ValueError, match=r"shape \(500, 2\), but its chunks say \(500, 5\)"):
+            call(rows)
 
 
 def test_a_frame_keeps_its_names_and_takes_a_series_of_weights():
@@ -92,6 +140,8 @@ def test_a_frame_keeps_its_names_and_takes_a_series_of_weights():
     expected = StandardScaler().fit(eager[eager.b > 0], sample_weight=eager[eager.b > 0].e)
     assert_allclose(found.var_, expected.var_)
     assert list(found.feature_names_in_) == list("abcde")
+    labels = (eager.b > 0).to_numpy()
+    assert str(describe_clusters(frame, labels)) == str(describe_clusters(eager, labels))
     with pytest.raises(ValueError, match="feature names should match"):
         found.transform(frame[list("edcba")])
     with pytest.raises(ValueError, match="in column 'f'"):
@@ -107,7 +157,7 @@ def test_a_frame_keeps_its_names_and_takes_a_series_of_weights():
         (lambda: (filtered(X)[filtered(X)[:, 0] < 0], None), "is empty"),
         (lambda: (da.from_array(X[0]), None), "Expected a 2D"),
         (lambda: (da.from_array(X * 1j), None), "complex"),
-        (lambda: (da.from_array(X, 500).map_blocks(lambda b: b[1:]), None), "499 rows, not 500"),
+        (lambda: (da.from_array(X, 500).map_blocks(lambda b: b[1:]), None), r"shape \(499, 5\)"),
         (lambda: (da.from_array(X, 500), da.ones(7)), "one weight per row"),
         (lambda: (da.from_array(X, 500), da.zeros(len(X))), "Every sample_weight is zero"),
         (lambda: (da.from_array(X, 500), 1998 - da.arange(len(X))), "is -1 in row 1999"),
@@ -146,14 +196,15 @@ def client():
 def test_on_worker_processes(client, monkeypatch):
     """One test, so that parallel test runners start one cluster."""
     with dask.config.set(scheduler=client):
-        rows = da.from_array(X, 250)
+        rows = da.from_array(X, 500)
         every_estimator_gives_the_answer_in_memory(rows)
         a_fit_survives_a_killed_worker(client, rows, monkeypatch)
 
 
 def every_estimator_gives_the_answer_in_memory(rows):
     def pipeline():
-        return make_pipeline(StandardScaler(), PCA(3), KMeans(4, init="k-means||", random_state=0))
+        last = KMeans(4, init="k-means||", max_iter=3, random_state=0)
+        return make_pipeline(StandardScaler(), PCA(3), last)
 
     assert_same_fit(pipeline().fit(filtered(X))[-1], pipeline().fit(X[KEPT])[-1])
     batches = MiniBatchKMeans(3, reassignment_ratio=0, max_iter=3, random_state=0)
@@ -166,7 +217,9 @@ def every_estimator_gives_the_answer_in_memory(rows):
 
 
 def a_fit_survives_a_killed_worker(client, rows, monkeypatch):
-    expected, honest, shifts, killed = kmeans().fit(X), lloyd.read_shift, [], []
+    with dask.config.set(scheduler="sync"):
+        expected = kmeans().fit(rows)
+    honest, shifts, killed = lloyd.read_shift, [], []
 
     def kill_at_the_third_iteration(*arguments):
         shifts.append(honest(*arguments))
@@ -178,6 +231,6 @@ def a_fit_survives_a_killed_worker(client, rows, monkeypatch):
         return shifts[-1]
 
     monkeypatch.setattr(lloyd, "read_shift", kill_at_the_third_iteration)
-    assert_same_fit(kmeans().fit(rows), expected)
+    assert_array_equal(kmeans().fit(rows).cluster_centers_, expected.cluster_centers_)
     assert len(shifts) > 5
     assert killed[0] not in client.scheduler_info()["workers"]

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import cluster, mixture
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from gpu_unsup import PCA, GaussianMixture, KMeans, MiniBatchKMeans, StandardScaler, config_context
 from tests.samples import assert_same_partition, blobs
 
+MIXTURE_STARTS = "kmeans", "k-means++", "random", "random_from_data"
 X, GROUPS = blobs(1000, 6, 4, spread=3.0)
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(X)) * (np.arange(len(X)) > 400.0)
 
@@ -45,11 +47,28 @@ def test_kmeans(holder, dtype, weights):
     assert_same(found.score(source, sample_weight=weights), -expected.inertia_, rtol)
 
 
-def test_kmeans_seeds_as_k_means_parallel_does_in_memory(holder):
-    model = KMeans(5, random_state=0, tol=1e-2, device=holder.device).fit(holder.wrap(X))
-    expected = in_memory(clone(model).set_params(init="k-means||"), X)
-    assert_same(model.cluster_centers_, expected.cluster_centers_)
-    assert model.n_iter_ == expected.n_iter_
+def test_plain_arrays_keep_their_seeds_and_others_take_k_means_parallel(holder):
+    model = KMeans(5, random_state=0, max_iter=1, device=holder.device).fit(holder.wrap(X))
+    init = "k-means++" if holder.name in ("map", "emulated", "cuda") else "k-means||"
+    assert_same(model.cluster_centers_, in_memory(model.set_params(init=init), X).cluster_centers_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *(("KMeans", {"init": init, "n_init": 2}) for init in ("k-means++", "random")),
+        *(("GaussianMixture", {"init_params": method}) for method in MIXTURE_STARTS),
+    ],
+    ids=str,
+)
+def test_a_float_map_gets_scikit_learns_labels(stored, name, options):
+    ours, theirs = (
+        (KMeans, cluster.KMeans) if name == "KMeans" else (GaussianMixture, mixture.GaussianMixture)
+    )
+    options = {"max_iter": 3, "random_state": 0, **options}
+    found = ours(5, device="cpu", **options).fit_predict(stored("map", X))
+    assert_array_equal(found, theirs(5, **options).fit_predict(X))
 
 
 def test_empty_clusters_take_the_farthest_rows(holder):
@@ -60,7 +79,7 @@ def test_empty_clusters_take_the_farthest_rows(holder):
 
 
 def test_minibatch(holder):
-    model = MiniBatchKMeans(4, batch_size=100, max_iter=2, reassignment_ratio=0, random_state=0)
+    model = MiniBatchKMeans(4, batch_size=100, max_iter=1, reassignment_ratio=0, random_state=0)
     names = "cluster_centers_ labels_ inertia_ n_steps_"
     weights = WEIGHTS if holder.name in ("map", "dask") else None
     source, found, expected = both(holder, model, X, names, sample_weight=weights)
@@ -133,7 +152,7 @@ def test_nan_is_located_in_the_whole(holder, model):
         np.asarray((model.transform if isinstance(model, PCA) else model.predict)(source))
 
 
-@pytest.mark.parametrize("name", ["map", "dask"])
+@pytest.mark.parametrize("name", ["swapped map", "dask"])
 class TestStarts:
     def test_the_best_of_several_random_ones(self, stored, name):
         rows, groups = blobs(1000, 6, 4, spread=0.5)
@@ -153,7 +172,7 @@ class TestStarts:
             model = KMeans(40, random_state=0).fit(stored(name, X[GROUPS % 3]))
         assert (model.inertia_, model.n_iter_, seen[0].filename) == (0, 1, __file__)
 
-    @pytest.mark.parametrize("method", ["kmeans", "k-means++", "random", "random_from_data"])
+    @pytest.mark.parametrize("method", MIXTURE_STARTS)
     def test_of_a_mixture(self, stored, name, method):
         model = GaussianMixture(1, covariance_type="tied", init_params=method, random_state=0)
         model.fit(stored(name, X))

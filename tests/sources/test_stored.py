@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpu_unsup import DBSCAN, PCA, GaussianMixture, KMeans, StandardScaler, config_context
+from gpu_unsup._core import sources
 from gpu_unsup._core.intake import take_in
 from gpu_unsup.kernels.cpu import nearest, pool
 from tests.samples import blobs
@@ -52,6 +53,15 @@ def test_bounds_last_from_pass_to_pass(stored, name, monkeypatch):
     assert sum(screened) < 0.6 * (model.n_iter_ + 2) * len(rows)
 
 
+def test_rows_past_the_kernels_limit_stay_in_parts(stored, monkeypatch):
+    monkeypatch.setattr(sources, "MOST_ROWS_OR_COLUMNS", len(X) - 1)
+    found, expected = (
+        KMeans(9, init=init, max_iter=1, random_state=0).fit(stored("map", X))
+        for init in ("k-means++", "k-means||")
+    )
+    assert_array_equal(found.cluster_centers_, expected.cluster_centers_)
+
+
 def test_the_thread_count_changes_no_bit(stored, monkeypatch):
     source, fits = stored("swapped map", blobs(30_000, 8, 6, spread=5.0)[0]), []
     for n_threads in 1, 5:
@@ -63,7 +73,7 @@ def test_the_thread_count_changes_no_bit(stored, monkeypatch):
 
 def test_parts_hold_whole_chunks(stored):
     spans = take_in(stored("zarr", X), in_parts=True).values.spans()
-    assert spans == [(start, start + 40) for start in range(0, len(X), 40)]
+    assert spans == [(start, min(start + 90, len(X))) for start in range(0, len(X), 90)]
 
 
 @pytest.mark.parametrize("name", ["map", "hdf5"])

@@ -1,5 +1,6 @@
 """Host rows that do not fit on the GPU."""
 
+import threading
 import warnings
 
 import numpy as np
@@ -12,7 +13,12 @@ from gpu_unsup import (
     DeviceMemoryError,
     KMeans,
     NearestNeighbors,
+    choose_k,
     config_context,
+    k_distances,
+    kneighbors_graph,
+    linkage,
+    silhouette_score,
 )
 from gpu_unsup._core import placement
 from gpu_unsup.kernels import selfcheck
@@ -31,7 +37,7 @@ def fit_with_free(device, monkeypatch, n_bytes, rows=X, max_iter=3):
 
 def test_free_memory_changes_no_bit(gpu_backend, monkeypatch):
     none, some, most = (
-        fit_with_free(gpu_backend.device, monkeypatch, free) for free in (0, 45_000, 90_000)
+        fit_with_free(gpu_backend.device, monkeypatch, free) for free in (0, 70_000, 105_000)
     )
     for other in some, most:
         assert_array_equal(none.cluster_centers_, other.cluster_centers_)
@@ -41,7 +47,7 @@ def test_free_memory_changes_no_bit(gpu_backend, monkeypatch):
 def test_what_fits_is_copied_once_and_the_gpu_holds_no_more(emulated, monkeypatch):
     monkeypatch.setattr(selfcheck, "verify", lambda gpu, family, layout: None)
     meter, copies = emulated.device.meter, []
-    for free in 0, 50_000, 90_000:
+    for free in 0, 70_000, 105_000:
         meter.restart()
         assert fit_with_free(emulated.device, monkeypatch, free, max_iter=2).n_iter_ == 2
         copies.append(meter.bytes_put / X.nbytes)
@@ -50,10 +56,13 @@ def test_what_fits_is_copied_once_and_the_gpu_holds_no_more(emulated, monkeypatc
     assert copies[0] >= 5 > copies[1] > 2 > copies[2]
 
 
-def test_a_stored_array_that_fits_is_joined_on_the_gpu(gpu_backend, stored):
-    found = KMeans(4, random_state=0, max_iter=2, device="cuda").fit(stored("swapped map", X))
-    expected = KMeans(4, random_state=0, max_iter=2, device="cpu").fit(X)
-    assert_array_equal(found.labels_, expected.labels_)
+@pytest.mark.parametrize("name", ["array", "map", "swapped map"])
+def test_free_memory_changes_no_start(gpu_backend, stored, monkeypatch, name):
+    source, labels = X if name == "array" else stored(name, X), []
+    for free in 0, 10**9:
+        monkeypatch.setattr(gpu_backend.device, "free_bytes", lambda free=free: free)
+        labels.append(KMeans(7, random_state=0, max_iter=1, device="cuda").fit_predict(source))
+    assert_array_equal(*labels)
 
 
 def test_an_error_in_reading_reaches_the_caller(gpu_backend, stored, monkeypatch):
@@ -66,8 +75,9 @@ def test_an_error_in_reading_reaches_the_caller(gpu_backend, stored, monkeypatch
         return honest(self, key)
 
     monkeypatch.setattr(type(source), "__getitem__", failing)
-    with pytest.raises(OSError, match="disk is gone"):
+    with pytest.raises(OSError, match="disk is gone") as _kept_traceback:
         fit_with_free(gpu_backend.device, monkeypatch, 0, source)
+    assert not [thread for thread in threading.enumerate() if "loader" in thread.name]
 
 
 @pytest.mark.cuda
@@ -112,20 +122,34 @@ def test_work_on_all_rows_says_how_much_it_needs(emulated, monkeypatch):
         assert NearestNeighbors(device="auto").fit(rows).device_ == "cpu"
 
 
+JOBS = {
+    "KMeans": lambda device: KMeans(4, init=X[:4], device=device).fit_predict(X),
+    "DBSCAN": lambda device: DBSCAN(30.0, device=device).fit_predict(X),
+    "silhouette_score": lambda device: silhouette_score(X, X[:, 0] > X[0, 0], device=device),
+    "k_distances": lambda device: k_distances(X, device=device),
+    "kneighbors_graph": lambda device: kneighbors_graph(X, 2, device=device).indices,
+    "linkage": lambda device: linkage(X, device=device),
+    "choose_k": lambda device: (
+        (
+            choose_k(KMeans(random_state=0, device=device), X, [2, 3], "silhouette", verbose=False)
+        ).scores
+    ),
+}
+
+
 @pytest.mark.usefixtures("eager_auto")
-@pytest.mark.parametrize("model", [KMeans(4, init=X[:4]), DBSCAN(30.0)], ids=["KMeans", "DBSCAN"])
-def test_memory_that_runs_out_midway(emulated, monkeypatch, model):
+@pytest.mark.parametrize("name", JOBS)
+def test_memory_that_runs_out_midway(emulated, monkeypatch, name):
     def run_out(*arguments):
         raise emulated.device._out_of_memory("Out of memory allocating 1 byte.")
 
     monkeypatch.setattr(selfcheck, "verify", lambda gpu, family, layout: None)
     monkeypatch.setattr(emulated.device, "_run", run_out)
-    expected = model.set_params(device="cpu").fit_predict(X)
     with warnings.catch_warnings(record=True, action="always") as seen:
         for _ in range(2):
-            assert_array_equal(model.set_params(device="auto").fit_predict(X), expected)
-    assert [str(warning.message) for warning in seen] == [
-        f"Running on the CPU. {type(model).__name__} ran out of GPU memory."
+            assert_array_equal(JOBS[name]("auto"), JOBS[name]("cpu"))
+    assert [(str(warning.message), warning.filename) for warning in seen] == [
+        (f"Running on the CPU. {name} ran out of GPU memory.", __file__)
     ]
     with pytest.raises(DeviceMemoryError):
-        model.set_params(device="cuda").fit(X)
+        JOBS[name]("cuda")

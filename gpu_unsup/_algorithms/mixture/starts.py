@@ -14,9 +14,10 @@ from gpu_unsup._algorithms.mixture.em import Estimate, Fitter
 from gpu_unsup._algorithms.mixture.parameters import structure_of
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
+from gpu_unsup._core.intake import is_partitioned
 from gpu_unsup.kernels.maximising import EMPTY_COUNT, Mixture, maximise
 from gpu_unsup.kernels.mixture import MixturePasses, Moments, mixture_passes
-from gpu_unsup.kernels.parts import added, fold
+from gpu_unsup.kernels.parts import Parts, added, fold, for_drawing
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import rows_as_centers
 
@@ -57,7 +58,7 @@ def starting_mixture(
 def _draw_rows(
     fitter: Fitter, method: str, random_state: np.random.RandomState, verbose: bool
 ) -> Array:
-    rows, k = fitter.rows, fitter.k
+    rows, k = for_drawing(fitter.rows), fitter.k
     if method == "k-means++" or rows.weights is not None or not isinstance(rows, Rows):
         method = method.removesuffix("_from_data")
         return starting_centers(rows, method, k, random_state, verbose=verbose)
@@ -117,7 +118,7 @@ def _from_random_responsibilities(fitter: Fitter, random_state: np.random.Random
         return random_state.uniform(size=(rows.shape[0], k))
 
     uniforms: Any = in_turn
-    if not isinstance(data, Rows):  # Parts cannot take turns at one stream.
+    if isinstance(data, Parts) and is_partitioned(data.source):  # Workers share no stream.
         uniforms = partial(uniforms_for, seed=int(random_state.randint(2**31 - 1)), per_row=k)
     about = mean_of(data) + _zeros(fitter, k, 1)
     return fitter.estimate(partial(_at_random, uniforms), about, _zeros(fitter, k))
