@@ -65,6 +65,13 @@ def integration(session: nox.Session) -> None:
 
 
 @nox.session
+def sklearn(session: nox.Session) -> None:
+    """Run scikit-learn's own tests on this library, and compare the failures with a table."""
+    session.install("-e", ".", "scikit-learn==1.9.*", *groups("test"))
+    session.run("python", "-m", "tests.sklearn_suite", *session.posargs)
+
+
+@nox.session
 @nox.parametrize("width", [32, 64, 128], ids=["32", "64", "128"])
 def vectors(session: nox.Session, width: int) -> None:
     """Run the CPU's tests with vectors of this many bytes, checking every access to an array."""
