@@ -19,7 +19,7 @@ from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
-from gpu_unsup.kernels.unit import unit_rows
+from gpu_unsup.kernels.unit import row_lengths
 from gpu_unsup.kernels.widening import widened
 
 Conversion = Callable[[Any], np.ndarray]
@@ -99,7 +99,7 @@ def space_of(rows: Rows, metric: str, *, meeting: Space | None = None) -> Space:
     if metric != "cosine":
         return Space(rows, metric)
 
-    xp, lengths = rows.device.xp, unit_rows(rows, rows.dtype)[1]
+    xp, lengths = rows.device.xp, row_lengths(rows)
     blank = lengths == 0
     has_blank = bool(rows.device.read(xp.any(blank)))
     if has_blank if meeting is None else meeting.rows.shape[1] > rows.shape[1]:

@@ -28,7 +28,7 @@ def _divide(values: np.ndarray, starts: np.ndarray, unit: np.ndarray, lengths: n
             squares = fma(part, part, squares)
         lengths[row] = length = math.sqrt(total(squares))
         divisor = length if length > 0 else 1.0
-        for at in range(begin, end):
+        for at in range(begin, end if unit.size else begin):
             unit[np.uint64(at)] = item(values, at) / divisor
 
 

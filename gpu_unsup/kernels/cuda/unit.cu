@@ -1,7 +1,7 @@
 #include "common.cuh"
 
 // Contract: unit_rows(). A row's values run from its entry in `starts` to the next. One of `unit`
-// and `wide_unit` takes the quotients, and the other is null.
+// and `wide_unit` takes the quotients, and the other is null; or both are null.
 //
 // Threads
 //   One warp per row.
@@ -16,7 +16,7 @@ __global__ void divide_by_lengths(long long first_block, const T* __restrict__ v
   for (long long at = begin; at < end; at += WARP)
     squares = fma(widen(values[at]), widen(values[at]), squares);
   const double length = sqrt(lane_sum(squares));
-  for (long long at = begin; at < end; at += WARP) {
+  for (long long at = begin; at < end && (unit || wide_unit); at += WARP) {
     const double quotient = widen(values[at]) / (length > 0 ? length : 1);
     if (unit) unit[at] = quotient;
     else wide_unit[at] = quotient;

@@ -11,6 +11,7 @@ def divide_by_lengths(
     values: Array, starts: Array, unit: Array, lengths: Array, device: Device
 ) -> None:
     n, launch = lengths.size, Launcher(device, values.dtype)
-    outputs = (unit, None) if unit.dtype == values.dtype else (None, unit)
+    wanted = unit if unit.size else None
+    outputs = (wanted, None) if unit.dtype == values.dtype else (None, wanted)
     steps = launch.float64_steps(_STEPS_PER_VALUE * (2 + values.size // (n * WARP)))
     launch.in_turns("divide_by_lengths", warps_for(n), steps, values, starts, n, *outputs, lengths)
