@@ -236,3 +236,9 @@ def test_later_edits_change_no_prediction(metric):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(np.ones((6, 2)))
+
+
+def test_a_p_given_twice_is_taken_from_metric_params_with_a_warning():
+    model = DBSCAN(1.5, min_samples=2, metric="minkowski", p=2, metric_params={"p": 1})
+    with pytest.warns(SyntaxWarning, match="p is found in metric_params"):
+        assert model.fit_predict([[0, 0], [1, 1]]).tolist() == [-1, -1]

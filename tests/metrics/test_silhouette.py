@@ -228,3 +228,12 @@ def test_rows_on_a_gpu_stay_there_in_little_memory(emulated, monkeypatch, metric
 def test_bad_input(X, labels, options, message):
     with pytest.raises(ValueError, match=message):
         silhouette_score(X, labels, **options)
+
+
+def test_sparse_distances_may_leave_out_zeros_but_nothing_else():
+    rows, labels = np.array([[0.0], [0], [1], [4], [4], [7]]), [0, 0, 0, 1, 1, 1]
+    distances = abs(rows - rows.T)
+    found = silhouette_samples(csr_array(distances), labels, metric="precomputed")
+    assert_allclose(found, sklearn.silhouette_samples(rows, labels))
+    with pytest.raises(ValueError, match="neighbour graph"):
+        silhouette_samples(csr_array(distances * (distances < 5)), labels, metric="precomputed")
