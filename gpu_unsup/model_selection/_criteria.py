@@ -69,6 +69,8 @@ class Scorer:
             # Without labels, MiniBatchKMeans's inertia is only a running estimate.
             if hasattr(model, "inertia_") and hasattr(model, "labels_"):
                 return float(model.inertia_)
+            if hasattr(model, "inertia_") and self._metric.name == "cosine":
+                return -float(model.score(self._data))
             return dispersion.within_sum_of_squares(rows, labels)
         if self._sample is not None:
             labels = take_in_labels(device.xp.take(labels.codes, self._sample), device)

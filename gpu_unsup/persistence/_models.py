@@ -50,7 +50,8 @@ def _describe(model: Any, where: str, encoder: Encoder) -> dict[str, Any]:
     if kind is not _class_named(kind.__name__):
         raise ValueError(
             f"Cannot save {where}: {kind.__module__}.{kind.__qualname__} is not one of "
-            "gpu_unsup's estimators or a Pipeline of them. Leave it out, or use pickle."
+            "the estimators imported from gpu_unsup, or a Pipeline of them. Leave it out, or use "
+            "pickle."
         )
     entry: dict[str, Any] = {"estimator": kind.__name__}
     entry["parameters"] = {

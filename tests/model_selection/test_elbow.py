@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpu_unsup import KMeans, choose_k
+from gpu_unsup import KMeans, MiniBatchKMeans, choose_k
 from gpu_unsup.model_selection import NoElbowWarning
 from tests.samples import blobs
 
@@ -38,6 +38,12 @@ def test_three_clusters_in_the_plane():
     X = corners[np.arange(600) % 3] + 0.7 * np.random.default_rng(0).normal(size=(600, 2))
     choice = elbow(X, range(1, 8))
     assert (choice.best_k, choice.has_clear_elbow) == (3, True)
+
+
+def test_a_cosine_elbow_ignores_the_rows_lengths():
+    X = blobs(300, 10, 4)[0] * np.geomspace(1e-3, 1e3, 300)[:, None]
+    model = MiniBatchKMeans(metric="cosine", compute_labels=False, n_init=3, random_state=0)
+    assert choose_k(model, X, range(2, 7), criterion="elbow", verbose=False).best_k == 4
 
 
 def test_clusters_along_a_line():
