@@ -43,7 +43,9 @@ def tests(session: nox.Session) -> None:
 @nox.session(python="3.11", venv_backend="uv", reuse_venv=False)
 def oldest(session: nox.Session) -> None:
     """Run the CPU's tests at the dependencies' floors. It needs uv."""
-    test_versions(session, "lowest-direct")
+    # It passes, but an older Dask cluster never closes once one of its workers has been killed.
+    hangs = "--deselect=tests/sources/test_dask.py::test_on_worker_processes"
+    test_versions(session, "lowest-direct", hangs)
 
 
 @nox.session(venv_backend="uv", reuse_venv=False)
@@ -52,9 +54,9 @@ def newest(session: nox.Session) -> None:
     test_versions(session, "highest")
 
 
-def test_versions(session: nox.Session, resolution: str) -> None:
+def test_versions(session: nox.Session, resolution: str, *options: str) -> None:
     session.install(f"--resolution={resolution}", "-e", ".[cli,dask,plot]", *groups("test"))
-    session.run("pytest", *WORKERS, "-m", "not emulated and not cuda", *session.posargs)
+    session.run("pytest", *WORKERS, "-m", "not emulated and not cuda", *options, *session.posargs)
 
 
 @nox.session
