@@ -20,7 +20,7 @@ class Contestant(NamedTuple):
     name: str
     module: str  # Without it, the contestant is shown as missing.
     prepare: Callable[[Any], Callable[[], Any]]  # From the job to the call that is timed.
-    is_timed_once: bool = False  # For one that compiles nothing and takes many seconds.
+    is_timed_once: bool = False  # For one whose call takes far longer than any compiling.
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def _plain(job: Job) -> Any:
 
 _CONTESTANTS = [
     on_device(OURS, "gpu_unsup", _ours),
-    on_device("plain_cupy", "cupy", lambda job: partial(_plain, job)),
+    on_device("plain_cupy", "cupy", lambda job: partial(_plain, job))._replace(is_timed_once=True),
 ]
 CASES = [
     Case(

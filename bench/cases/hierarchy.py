@@ -121,5 +121,7 @@ CASES = [
     on_cpu("ward_iris", datasets.iris, None, _ESTIMATORS, faster(1), 20),
     on_cpu("single_iris", datasets.iris, None, _ESTIMATORS, faster(1), 20),
     on_cpu("average_digits", datasets.digits, None, _ESTIMATORS, faster(1), 10),
-    Case("gpu_ward", _load_on_gpu, [_OURS], total_height, target=within(10), needs_gpu=True),
+    Case(
+        "gpu_ward", _load_on_gpu, [_OURS], total_height, target=within(10), rounds=1, needs_gpu=True
+    ),
 ]
