@@ -35,9 +35,10 @@ class Recipient(NamedTuple):
         # PyTorch takes no negative strides.
         return self.xp.asarray(np.asarray(source.read(array), order="C"), device=self.handle)
 
-    def deliver_tree(self, tree: np.ndarray) -> Any:
-        """Hand over a float64 table of row numbers, as NumPy's where it would be rounded."""
-        return self.deliver(tree, CPU) if foreign.holds("float64", self.xp, self.handle) else tree
+    def deliver_unrounded(self, table: np.ndarray) -> Any:
+        """Hand over float64 values that need all their digits: as NumPy's, if need be."""
+        is_held = self.xp is np or foreign.holds("float64", self.xp, self.handle)
+        return self.deliver(table, CPU) if is_held else table
 
     def deliver_matrix(self, matrix: Matrix, source: Device) -> Any:
         """A copy of rows, for a user's callback. Sparse ones come as a SciPy matrix."""

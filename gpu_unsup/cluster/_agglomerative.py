@@ -148,7 +148,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             self.n_clusters_ = _count(self.n_clusters, self.distance_threshold, heights)
             self.labels_ = deliver(cut_tree(children, self.n_clusters_), CPU)
             self.children_, self.distances_ = deliver(children, CPU), deliver(heights, CPU)
-            self.linkage_matrix_ = deliver(tree.matrix, CPU)
+            self.linkage_matrix_ = table.recipient.deliver_unrounded(tree.matrix)
             self.n_leaves_, self.n_connected_components_ = table.shape[0], 1
         return self
 
@@ -193,11 +193,11 @@ def linkage(
     allow.check_parameters("linkage", locals(), {"method": _METHOD, "metric": metrics.RULE})
     if len(y.shape if hasattr(y, "shape") else np.shape(y)) == 1:
         parse_device(device)
-        return recipient_for(y).deliver(agglomerate_given(_expanded(y), method).matrix, CPU)
+        return recipient_for(y).deliver_unrounded(agglomerate_given(_expanded(y), method).matrix)
     table = take_in(y)
     _check_rows(table)
     _check_method(method, metric)
-    return table.recipient.deliver(_tree_of(table, method, metric, device)[0].matrix, CPU)
+    return table.recipient.deliver_unrounded(_tree_of(table, method, metric, device)[0].matrix)
 
 
 def _tree_of(table: Table, method: str, name: Any, option: str | None) -> tuple[Tree, str]:

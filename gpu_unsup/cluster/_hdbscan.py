@@ -192,8 +192,8 @@ class HDBSCAN(ClusterMixin, Estimator):
             self.labels_ = deliver(np.where(is_finite, labels, self._flaws), CPU)
             self.probabilities_ = deliver(shares, CPU, table.dtype)
             self.outlier_scores_ = deliver(scores, CPU, table.dtype)
-            self.single_linkage_tree_ = table.recipient.deliver_tree(self._merges.copy())
-            self.condensed_tree_ = table.recipient.deliver_tree(hdbscan.condensed_table(tree))
+            self.single_linkage_tree_ = table.recipient.deliver_unrounded(self._merges.copy())
+            self.condensed_tree_ = table.recipient.deliver_unrounded(hdbscan.condensed_table(tree))
         return self
 
     def predict(self, X: Any) -> Any:

@@ -108,7 +108,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _store(self, table: Table, moments: ColumnMoments, counts: np.ndarray) -> None:
         def report(values: np.ndarray, is_wanted: bool) -> Any:
             values = np.where(counts > 0, values, np.nan)
-            return table.recipient.deliver(values, CPU) if is_wanted else None
+            return table.recipient.deliver_unrounded(values) if is_wanted else None
 
         scale = np.where(moments.is_constant(), 1.0, np.sqrt(moments.variance))
         self.mean_ = report(moments.mean, self.with_mean or self.with_std)

@@ -56,3 +56,12 @@ def test_a_sharded_array():
 def test_tracing_is_refused():
     with pytest.raises(jax.errors.JAXTypeError, match="trace"):
         jax.jit(gu.PCA(2).fit_transform)(X)
+
+
+def test_row_numbers_and_running_means_are_not_rounded_without_x64():
+    X = (1e6 + np.random.default_rng(0).normal(size=(30, 2))).astype(np.float32)
+    scaler = gu.StandardScaler()
+    for part in np.split(X, 10):
+        scaler.partial_fit(put(part))
+    np.testing.assert_allclose(scaler.mean_, X.mean(axis=0, dtype=np.float64), rtol=1e-14)
+    assert gu.linkage(put(X)).dtype == np.float64

@@ -136,8 +136,9 @@ def assert_same_answers(found, expected, read, *, has_64_bits=True):
             assert_allclose(ours.toarray(), plain.toarray(), rtol=1e-6)
         elif not isinstance(plain, np.ndarray):
             assert ours == plain
-        elif not has_64_bits and isinstance(ours, np.ndarray):  # A tree, which is never rounded.
-            assert (plain.dtype, plain.shape[1:]) == (np.float64, (4,))
+        elif not has_64_bits and isinstance(ours, np.ndarray):  # Trees and a scaler's moments
+            assert plain.dtype == np.float64
+            assert plain.shape[-1] == 4
             assert_allclose(ours, plain, rtol=0, strict=True)
         else:
             dtype = plain.dtype.name if has_64_bits else plain.dtype.name.replace("64", "32")
