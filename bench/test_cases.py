@@ -40,6 +40,9 @@ def test_case(
             if not outcome.loss <= best * (1 + case.tolerance):
                 raise WrongAnswer(f"its loss is {outcome.loss:.6g}, the reference's {best:.6g}")
         outcome.status = "ok"
+    except KeyboardInterrupt:
+        benchmark.has_error = True  # Or its lack of times would take the whole report with it.
+        raise
     except Missing as error:
         outcome.status, outcome.detail = "missing", str(error)
         pytest.skip(outcome.detail)

@@ -124,6 +124,22 @@ def test_the_gpu_benchmarks_rehearse_on_the_cpu(tmp_path, monkeypatch):
 
 
 @on_linux
+def test_an_interrupted_benchmark_leaves_the_earlier_ones_reported(tmp_path, monkeypatch):
+    (tmp_path / "interrupter.py").write_text(
+        "from bench import worker\n"
+        "def stop(*_): raise KeyboardInterrupt\n"
+        "def pytest_runtest_setup(item):\n"
+        "    if 'sklearn' in item.name: worker.Worker.run = stop\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{gpu.ROOT}")
+    report, chosen = tmp_path / "report.json", "gpu_lloyd_1m and (plain or sklearn)"
+    options = ["--gpu", "--rehearse", "--max-rows=200", f"--benchmark-json={report}", "-k", chosen]
+    gpu.run_step(gpu.Step("cut", ["bench", "-p", "interrupter", *options], 1), 600, tmp_path)
+    outcomes = json.loads(report.read_text())["outcomes"]
+    assert [outcome["status"] for outcome in outcomes] == ["ok", "unfinished"]
+
+
+@on_linux
 def test_a_step_keeps_what_it_did_before_its_deadline(tmp_path, monkeypatch):
     stuck = tmp_path / "stuck"
     (tmp_path / "test_three.py").write_text(
