@@ -130,6 +130,7 @@ class DaskParts:
         self.name = option if kind != "auto" else "cuda" if source.is_on_gpus else "cpu"
         self._graph: dict[Any, Any] = {}
         self._held: list[Any] = []
+        self._parts: list[_Part] = []
 
     def fold(self, visit: Visit, merge: Merge) -> Any:
         self._prepare()
@@ -199,7 +200,7 @@ class DaskParts:
 
     def _prepare(self) -> None:
         """Done at the first pass, so that a lazy result starts no work."""
-        if self._graph:
+        if self._parts:  # Not the graph, which is empty where the workers hold everything.
             return
         source, spans = self._source, self._source.spans()
         array = source.held() if self._is_repeated else source.array

@@ -198,6 +198,7 @@ def test_on_worker_processes(client, monkeypatch):
     with dask.config.set(scheduler=client):
         rows = da.from_array(X, 500)
         every_estimator_gives_the_answer_in_memory(rows)
+        a_fit_is_set_up_once(rows, monkeypatch)
         a_fit_survives_a_killed_worker(client, rows, monkeypatch)
 
 
@@ -214,6 +215,12 @@ def every_estimator_gives_the_answer_in_memory(rows):
     assert_allclose(
         mixture.fit(rows).predict_proba(rows).compute(), mixture.fit(X).predict_proba(X)
     )
+
+
+def a_fit_is_set_up_once(rows, monkeypatch):
+    held, calls = partitions.Partitions.held, []
+    monkeypatch.setattr(partitions.Partitions, "held", lambda self: calls.append(1) or held(self))
+    assert kmeans().fit(rows).n_iter_ > 1 == len(calls)
 
 
 def a_fit_survives_a_killed_worker(client, rows, monkeypatch):
