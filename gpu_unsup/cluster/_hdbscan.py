@@ -228,8 +228,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         vectors[flaws == hdbscan_input.MISSING] = np.nan
         (places,) = np.nonzero(flaws == 0)
         if len(places) and len(self._ends):
-            exemplars = hdbscan_membership.exemplars_of(self._labels, self._exits)
             with self._kept.meeting(finite, self.device, self.n_jobs) as (search, queries):
+                exemplars = hdbscan_membership.exemplars_of(self._labels, self._exits, search)
                 labels, exits = self._labels_and_exits(search, queries)
                 for start, stop, gaps in hdbscan_membership.gaps_to(exemplars, search, queries):
                     vectors[places[start:stop]] = hdbscan_membership.shares(

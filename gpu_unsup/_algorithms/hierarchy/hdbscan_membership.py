@@ -14,13 +14,23 @@ MOST_EXEMPLARS = 32  # For each cluster, so that time follows the size of the re
 _BYTES_PER_PAIR = 48  # With one exemplar for each cluster, all of `shares`' temporaries.
 
 
-def exemplars_of(labels: np.ndarray, exits: np.ndarray) -> np.ndarray:
+def exemplars_of(labels: np.ndarray, exits: np.ndarray, search: Search) -> np.ndarray:
     """A column of rows for each cluster, evenly spaced from its densest to its sparsest."""
-    order = np.lexsort((exits, labels))
+    order = np.lexsort((_tie_breaks(exits, search), exits, labels))
     offsets = np.searchsorted(labels[order], np.arange(labels.max() + 2))
     sizes = np.diff(offsets)
     count = min(MOST_EXEMPLARS, sizes.max())
     return order[offsets[:-1] + np.arange(count)[:, None] * sizes // count]
+
+
+def _tie_breaks(exits: np.ndarray, search: Search) -> np.ndarray:
+    """Many rows drop out together. Their distances to one row rank them whatever their order."""
+    if search.metric.is_precomputed:  # The distances among the fitted rows were not kept.
+        return np.zeros(len(exits))
+    _, rows, counts = np.unique(exits, return_index=True, return_counts=True)
+    landmark = rows[counts.argmin()]  # One that drops out alone, if any does.
+    blocks = gaps_to(np.full((1, 1), landmark), search, None)
+    return np.concatenate([gaps[:, 0] for _, _, gaps in blocks])
 
 
 def gaps_to(
