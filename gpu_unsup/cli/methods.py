@@ -20,6 +20,12 @@ class Method(NamedTuple):
     needs: tuple[str, ...] = ()  # Exactly one of these options must be given.
     peers: tuple[str, ...] = ()  # Other libraries' estimators that take the same parameters.
     takes_new_rows: bool = True
+    only_metrics: tuple[str, ...] = ()  # If it takes no others. Its peers then have no `metric`.
+
+    def takes(self, option: str, value: Any) -> bool:
+        if option == "metric" and self.only_metrics:
+            return value in self.only_metrics
+        return option in self.parameters
 
 
 OPTIONS = {
@@ -46,7 +52,9 @@ OPTIONS = {
     ),
     "distance_threshold": Option("merge clusters nearer than this, without --k", values.distance),
     "metric": Option(
-        "the distance between rows", ("euclidean", "manhattan", "cosine"), "euclidean"
+        "the distance between rows; cosine suits embeddings, and k-means has no manhattan",
+        ("euclidean", "manhattan", "cosine"),
+        "euclidean",
     ),
     "components": Option(
         "the number of new columns; for pca also a share of the variance", values.count_or_share, 2
@@ -62,6 +70,7 @@ _AUTO_K = {"max_k": None, "criterion": None}
 _SEED = {"seed": "random_state"}
 _RESTARTS = {**_SEED, "n_init": "n_init", "max_iter": "max_iter"}
 _METRIC = {"metric": "metric"}
+_METRICS_WITH_MEANS = ("euclidean", "cosine")
 _COMPONENTS = {"components": "n_components", **_SEED}
 
 
@@ -74,16 +83,18 @@ CLUSTERERS = {
     "kmeans": Method(
         "KMeans",
         "round clusters of similar size",
-        {"k": "n_clusters", **_AUTO_K, **_RESTARTS},
+        {"k": "n_clusters", **_AUTO_K, **_RESTARTS, **_METRIC},
         needs=("k",),
         peers=(*_in("sklearn sklearnex cuml", "cluster.KMeans"), "faiss.Kmeans"),
+        only_metrics=_METRICS_WITH_MEANS,
     ),
     "minibatch": Method(
         "MiniBatchKMeans",
         "k-means on small batches, quicker and rougher",
-        {"k": "n_clusters", **_AUTO_K, **_RESTARTS, "batch_size": "batch_size"},
+        {"k": "n_clusters", **_AUTO_K, **_RESTARTS, **_METRIC, "batch_size": "batch_size"},
         needs=("k",),
         peers=("sklearn.cluster.MiniBatchKMeans",),
+        only_metrics=_METRICS_WITH_MEANS,
     ),
     "gmm": Method(
         "GaussianMixture",

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from gpu_unsup.cli.methods import OPTIONS, Method
@@ -40,7 +41,7 @@ def add_method_options(parser: ArgumentParser, methods: Mapping[str, Method]) ->
         help=f"{meanings} (default: the first of these that takes the options given)",
     )
     for name, option in OPTIONS.items():
-        if not (users := _users(name, methods)):
+        if not (users := [user for user in methods if name in methods[user].parameters]):
             continue
         scope = "" if len(users) == len(methods) else f" [{', '.join(users)}]"
         default = "" if option.default is None else f" (default: {option.default})"
@@ -61,13 +62,15 @@ def make_plan(arguments: Namespace, methods: Mapping[str, Method]) -> Plan:
     if on_globe:
         given["metric"] = "haversine"
 
-    suitable = (name for name, method in methods.items() if given.keys() <= set(method.parameters))
+    suitable = (name for name, each in methods.items() if all(starmap(each.takes, given.items())))
     name = arguments.method or next(suitable, next(iter(methods)))
     method = methods[name]
-    for option in given:
-        if option not in method.parameters:
-            shown = "--lat" if on_globe and option == "metric" else flag(option)
-            users = ", ".join(_users(option, methods))
+    for option, value in given.items():
+        if not method.takes(option, value):
+            shown = flag(option)
+            if option == "metric":
+                shown = "--lat" if on_globe else f"{shown} {value}"
+            users = ", ".join(other for other in methods if methods[other].takes(option, value))
             raise UsageError(f"{shown} does not apply to {name}, only to --method {users}.")
     if method.needs and len(given.keys() & set(method.needs)) != 1:
         needs = " or ".join(map(flag, method.needs))
@@ -93,10 +96,6 @@ def make_plan(arguments: Namespace, methods: Mapping[str, Method]) -> Plan:
     if "linkage" in method.parameters:
         _complete_hierarchy(settings)
     return Plan(name, method, settings)
-
-
-def _users(option: str, methods: Mapping[str, Method]) -> list[str]:
-    return [name for name, method in methods.items() if option in method.parameters]
 
 
 def _is_on_globe(arguments: Namespace) -> bool:

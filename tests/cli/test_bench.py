@@ -39,7 +39,7 @@ def test_memory_is_seen_and_limited(monkeypatch):
 def bench(run, shops, monkeypatch):
     """Runs it with workers whose fits take the given times, or raise the given errors."""
 
-    def run_with(*turns):
+    def run_with(*turns, options=""):
         script = iter(turns)
 
         def next_turn(self, limit):
@@ -51,7 +51,7 @@ def bench(run, shops, monkeypatch):
         monkeypatch.setattr(timing.Worker, "time", next_turn)
         monkeypatch.setattr(timing.Worker, "judge", lambda _: np.unique_inverse(shops["kind"])[1])
         monkeypatch.setattr(contest, "find_spec", lambda name: None if name == "cupy" else name)
-        result = run("bench shops.csv --k 3 --peers sklearn")
+        result = run(f"bench shops.csv --k 3 --peers sklearn {options}")
         rows = ([cell.strip() for cell in line.split("|")] for line in result.out.splitlines())
         return result, {row[1]: row[2:5] for row in rows if len(row) > 1}
 
@@ -71,6 +71,17 @@ def test_the_ratio_is_of_the_best_warm_times(bench):
 def test_a_peers_trouble_is_a_finding(bench, error, shown):
     result, table = bench(5, 2, 2, 2, error)
     assert (result.status, table["sklearn"]) == (0, ["", shown, ""])
+
+
+def test_a_euclidean_peer_is_not_timed_against_a_cosine_fit(bench):
+    result, table = bench(5, 2, 2, 2, options="--metric cosine")
+    assert (result.status, "sklearn" in table) == (0, False)
+    assert "sklearn: not timed, since it takes no --metric cosine" in result.out
+
+
+def test_a_peer_that_has_the_metric_is_timed(bench):
+    table = bench(5, 2, 2, 2, 5, 4, 4, 4, options="--metric cosine --method agglomerative")[1]
+    assert table["sklearn"][2] == "2.00x"
 
 
 def test_our_own_failure_is_an_error(bench):

@@ -198,7 +198,7 @@ def test_a_null_in_parquet_is_named(cluster):
 
 
 def test_an_empty_parquet_column_is_not_used_and_a_nested_one_cannot_be(run):
-    table = {"x": [1.0, 2, 9], "none": pa.nulls(3, pa.float64()), "list": [[1], [2], [3]]}
+    table = {"x": [1.0, 2, 9], "none": pa.nulls(3, pa.float64()), "list": [["a"], ["b"], ["c"]]}
     pq.write_table(pa.table(table), "in.parquet")
     assert "not used: none (empty), list" in run("cluster in.parquet --k 2").out
     assert "'list' is list<" in run("cluster in.parquet --k 2 --columns list").refusal

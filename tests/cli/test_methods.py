@@ -52,6 +52,10 @@ def test_kmedoids(run, shops):
     assert (facts["method"], facts["inertia"]) == ("kmedoids", pytest.approx(sum(costs)))
 
 
+def test_k_between_places_means_kmedoids(run, shops):
+    assert run("cluster shops.csv --k 3 --lat a --lon b --json").facts["method"] == "kmedoids"
+
+
 @pytest.mark.parametrize("method", ["kmeans", "gmm", "agglomerative"])
 def test_k_auto(run, shops, method):
     facts = run(f"cluster shops.csv --k auto --max-k 5 --method {method} --json").facts
@@ -138,6 +142,12 @@ def test_the_table_names_real_parameters_and_options():
         ("cluster --eps 5km --lat a --lon b --scale", "--scale does not apply"),
         ("cluster --eps 5km --lat a --lon b --missing median", "--missing skip"),
         ("cluster --k 3 --method gmm --lat a --lon b", "--lat does not apply to gmm"),
+        (
+            "cluster --k 3 --method kmeans --metric manhattan",
+            "--metric manhattan does not apply to kmeans, only to --method kmedoids, hdbscan,",
+        ),
+        ("cluster --k 3 --method minibatch --lat a --lon b", "--lat does not apply to minibatch"),
+        ("cluster --k 3 --method gmm --metric cosine", "only to --method kmeans, minibatch, kmed"),
         ("cluster --k 3 --pca 1.5", "neither"),
         ("cluster --k 3 -o same.csv --save same.csv", "both name"),
         ("reduce --method pca --perplexity 5", "only to --method tsne"),

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from gpu_unsup.cli.files import cells
+from gpu_unsup.cli.files import cells, lists
 from gpu_unsup.cli.files.threads import in_threads
 from gpu_unsup.cli.values import column_name
 from gpu_unsup.cli.wording import excerpt, listing
@@ -18,6 +18,7 @@ from gpu_unsup.cli.wording import excerpt, listing
 # What pandas and readr call a column that had no name, once it has been read and saved again.
 _NO_NAME = r"\s*|Unnamed: \d+(\.\d+)*|\.\.\.\d+"
 _ONCE_FIRST = r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1"
+_LISTS = "lists, which --columns can choose"
 
 
 def names_of(table: pa.Table) -> list[str]:
@@ -28,7 +29,7 @@ def names_of(table: pa.Table) -> list[str]:
 def choose_features(
     table: pa.Table, options: Namespace, wanted: Sequence[str] | None
 ) -> tuple[np.ndarray, tuple[int, ...], list[str]]:
-    """The matrix to fit, the positions of its columns in `table`, and notes on the choice."""
+    """The matrix to fit, where each of its columns is in `table`, and notes on the choice."""
     names, header = names_of(table), table.column_names
     colour = [name] if (name := vars(options).get("color_by")) else []
     chosen = wanted or options.columns
@@ -40,6 +41,8 @@ def choose_features(
         name, column = names[position], table.column(position)
         if name in options.exclude or (name not in chosen if chosen else name in colour):
             return "not chosen"
+        if lists.holds_vectors(column):
+            return lists.as_matrix(name, column) if chosen else _LISTS
         numbers = _as_numbers(column, options.decimal_comma)
         if not chosen:
             reason = _reason_to_pass_over(column, numbers)
@@ -51,12 +54,17 @@ def choose_features(
         _check_numbers(name, column, numbers, can_exclude=not wanted)
         return numbers
 
-    used, unused = {}, []
+    used, reasons = {}, {}
     for position, found in enumerate(in_threads(read, range(len(names)))):
         if isinstance(found, str):
-            unused.append(f"{names[position]} ({found})")
+            reasons[position] = found
         else:
             used[position] = found
+    with_lists = [position for position, reason in reasons.items() if reason == _LISTS]
+    if not used and len(with_lists) == 1:
+        [only] = with_lists
+        used[only] = lists.as_matrix(names[only], table.column(only))
+    unused = [f"{names[at]} ({reason})" for at, reason in reasons.items() if at not in used]
     if not used:
         raise ValueError(
             f"No column can be used: {listing(unused)}. "
@@ -70,7 +78,9 @@ def choose_features(
     if unused:
         notes.append(f"Columns not used: {listing(unused)}.")
     dtype = np.result_type(np.float32, *{numbers.dtype for numbers in used.values()})
-    return np.array(list(used.values()), dtype=dtype).T, tuple(used), notes
+    blocks = [np.atleast_2d(numbers.T) for numbers in used.values()]
+    places = tuple(at for at, block in zip(used, blocks, strict=True) for _ in range(len(block)))
+    return np.concatenate(blocks, dtype=dtype).T, places, notes
 
 
 def _check_names(names: list[str], named: Sequence[str], wanted: Sequence[str]) -> None:

@@ -29,6 +29,11 @@ class Rows:
     used: tuple[int, ...] = ()  # Where each column of `values` is in `table`.
     dialect: Dialect = field(default_factory=Dialect)
     kept: np.ndarray | None = None  # Whether each row reaches the model, if some do not.
+    sources: list[str] | None = None  # The names at `used`. A column of lists gives several values.
+
+    def source_of(self, feature: int) -> str:
+        """What options and models call the column that a column of `values` is from."""
+        return (self.sources or self.names)[feature]
 
     def unused(self) -> list[int]:
         """Where the other columns are in `table`."""

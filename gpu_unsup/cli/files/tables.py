@@ -14,6 +14,7 @@ from gpu_unsup.cli.files.columns import choose_features, names_of
 from gpu_unsup.cli.files.csv_reader import read_csv
 from gpu_unsup.cli.files.csv_writer import write_csv
 from gpu_unsup.cli.files.doubts import warn_of_doubts
+from gpu_unsup.cli.files.lists import holds_vectors
 from gpu_unsup.cli.files.parquet import read_parquet, write_parquet
 from gpu_unsup.cli.files.rows import Dialect, NewColumns, Rows
 
@@ -27,8 +28,12 @@ def read_rows(options: Namespace, wanted: Sequence[str] | None) -> Rows:
     if table.num_rows == 0:
         raise ValueError(f"{options.file} has no rows of data.")
     values, used, column_notes = choose_features(table, options, wanted)
-    names = names_of(table)
-    rows = Rows(values, [names[at] for at in used], notes + column_notes, table, used, dialect)
+    headings, names = names_of(table), []
+    for at, width in Counter(used).items():
+        is_list = holds_vectors(table.column(at))
+        names += [f"{headings[at]}[{i}]" for i in range(width)] if is_list else [headings[at]]
+    sources = [headings[at] for at in used]
+    rows = Rows(values, names, notes + column_notes, table, used, dialect, sources=sources)
     warn_of_doubts(rows)
     return rows
 
@@ -50,7 +55,8 @@ def check_writable(path: Path, rows: Rows, new: NewColumns) -> None:
                 "Rename them, or write .csv."
             )
         return
-    for position in rows.unused():
+    with_lists = [at for at in dict.fromkeys(rows.used) if holds_vectors(rows.table.column(at))]
+    for position in *with_lists, *rows.unused():
         try:
             # The values matter too: bytes are text only if they are UTF-8.
             rows.table.column(position).cast(pa.large_string())

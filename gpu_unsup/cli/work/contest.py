@@ -53,6 +53,10 @@ def hold_contest(arguments: Namespace, plan: Plan, report: Report) -> str | None
             if find_spec(contestant.module) is None:
                 outcome.status, outcome.detail = "missing", f"{contestant.module} is not installed"
                 continue
+            if plan.metric != contestant.parameters.get("metric", "euclidean"):
+                outcome.status = "missing"
+                outcome.detail = f"not timed, since it takes no --metric {plan.metric}"
+                continue
             report.say(f"Timing {plan.name} in {contestant.name}.")
             method = "fit_predict" if gives_labels else "fit_transform"
             answer = _run(partial(entry, contestant, rows, method), arguments.time_limit, outcome)
@@ -73,11 +77,14 @@ def _contestants(plan: Plan, asked: list[str] | None) -> list[Contestant]:
     peers = {estimator.partition(".")[0]: estimator for estimator in plan.method.peers}
     for module in set(asked or ()) - peers.keys():
         raise UsageError(f"--peers has {module}, but those of {plan.name} are {', '.join(peers)}.")
+    theirs = dict(parameters)
+    if plan.method.only_metrics:
+        del theirs["metric"]
     return [
         Contestant(f"{_OURS} cpu", _OURS, ours, parameters | {"device": "cpu"}),
         Contestant(f"{_OURS} cuda", "cupy", ours, parameters | {"device": "cuda"}),
         *(
-            Contestant(module, module, estimator, parameters)
+            Contestant(module, module, estimator, theirs)
             for module, estimator in peers.items()
             if asked is None or module in asked
         ),

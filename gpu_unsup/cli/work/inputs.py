@@ -43,10 +43,11 @@ def read_input(arguments: Namespace, recipe: Recipe) -> Input:
     if recipe.units == DEGREES and recipe.missing == "median":
         raise UsageError("A median is no stand-in for a place. Use --missing skip.")
     rows = files.read_rows(arguments, recipe.columns)
-    X, known = rows.values, recipe.medians or recipe.columns
-    if known:
-        check_width(len(known), X)
+    X = rows.values
+    if recipe.medians:
+        check_width(len(recipe.medians), X)
     if recipe.units == DEGREES:
+        check_width(len(_COORDINATES), X)
         _check_degrees(rows)
         X = np.radians(X, dtype=np.float64)
 
@@ -54,7 +55,8 @@ def read_input(arguments: Namespace, recipe: Recipe) -> Input:
     if not gappy.size:
         return Input(rows, X, recipe)
     is_gap = np.isnan(X[gappy])
-    where = listing([rows.names[column] for column in np.flatnonzero(is_gap.any(axis=0))])
+    features = np.flatnonzero(is_gap.any(axis=0)).tolist()
+    where = listing([*dict.fromkeys(map(rows.source_of, features))])
     if recipe.missing == "error":
         raise ValueError(_first_gap(rows, gappy, is_gap, can_exclude=not recipe.columns))
     if recipe.missing == "skip":
@@ -102,8 +104,8 @@ def _rows_with_gaps(rows: Rows) -> np.ndarray:
 
 
 def _first_gap(rows: Rows, gappy: np.ndarray, is_gap: np.ndarray, *, can_exclude: bool) -> str:
-    column = is_gap[0].argmax()
-    name, n_gaps = rows.names[column], is_gap[:, column].sum()
+    column = int(is_gap[0].argmax())
+    name, n_gaps = rows.source_of(column), is_gap[:, column].sum()
     more = f" (the first of {n_gaps:,} such rows)" if n_gaps > 1 else ""
     remedies = "Pass --missing skip or --missing median"
     if can_exclude and rows.table is not None:

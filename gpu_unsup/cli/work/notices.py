@@ -20,7 +20,7 @@ def notice_columns(arguments: Namespace, data: Input) -> list[str]:
     if data.recipe.units:
         return []
     names, X, notes = data.rows.names, data.X, []
-    if data.rows.table is not None and not arguments.columns:
+    if data.rows.sources == names and not arguments.columns:  # A table, and no list in use.
         ids = [name for name, column in zip(names, X.T, strict=True) if _is_like_id(name, column)]
         if ids:
             notes.append(

@@ -23,7 +23,8 @@ def metadata_of(data: Input) -> dict[str, Any]:
         raise ValueError(f"{uses} columns are named {name!r}, so `predict` could not match them.")
     if recipe.units != DEGREES:  # New rows may have gaps where these had none.
         recipe = replace(recipe, medians=recipe.medians or medians_of(rows))
-    return {_KEY: asdict(replace(recipe, columns=None if rows.table is None else rows.names))}
+    columns = rows.sources and [*dict.fromkeys(rows.sources)]
+    return {_KEY: asdict(replace(recipe, columns=columns))}
 
 
 def load_model(arguments: Namespace) -> tuple[list[Any], Recipe]:
