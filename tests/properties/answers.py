@@ -118,10 +118,14 @@ def mixture(Estimator, p, **options):
     }
 
 
-def pca(Estimator, p, **options):
+def pca(Estimator, p, streamed=False, **options):
     model, power = Estimator(2, **SEEDED, **options), int(not options.get("whiten"))
+    if streamed:
+        fitted = model.partial_fit(p.X).partial_fit(p.new).transform(p.X)
+    else:
+        fitted = model.fit_transform(p.X)
     return {
-        "fit_transform": Answer(model.fit_transform(p.X), power, 1),
+        "fitted rows": Answer(fitted, power, 1),
         "transform": Answer(model.transform(p.new), power),
         "round trip": points(model.inverse_transform(model.transform(p.new))),
         "components": Answer(model.components_),
@@ -142,7 +146,7 @@ def kernel_pca(Estimator, p, kernel):
 
 
 def scaler(Estimator, p, **options):
-    model = Estimator(**options).fit(p.X, sample_weight=p.weights)
+    model = Estimator(**options).fit(p.X, sample_weight=p.weights).partial_fit(p.new)
     return {
         "transform": Answer(model.transform(p.X), 0, 1),
         "round trip": points(model.inverse_transform(model.transform(p.new))),

@@ -45,7 +45,12 @@ _TABLE = {
     "KernelPCA": (answers.kernel_pca, *_each("kernel", "linear", "rbf", "poly")),
     "MiniBatchKMeans": (answers.k_means_estimator,),
     "NearestNeighbors": (answers.nearest_neighbors, *_METRICS),
-    "PCA": (answers.pca, {"whiten": True}, *_each("svd_solver", "auto", "full", "randomized")),
+    "PCA": (
+        answers.pca,
+        {"whiten": True},
+        {"streamed": True},
+        *_each("svd_solver", "auto", "full", "randomized"),
+    ),
     "StandardScaler": (answers.scaler, *_each("with_mean", True, False)),
     "TSNE": (answers.embedding, {"perplexity": 10, "max_iter": 300}),
     "UMAP": (answers.embedding, {"n_epochs": 100}),
