@@ -86,6 +86,18 @@ def test_equal_rows_no_cluster_and_no_fit():
         HDBSCAN().membership_vectors()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_near_a_heap_of_equal_ones_still_lean_towards_it(dtype):
+    rows = np.r_[np.zeros(8), 0.5, np.full(8, 9), 9.5].astype(dtype)[:, None]
+    model = HDBSCAN().fit(rows)
+    vectors = model.membership_vectors()
+    assert_array_equal(model.probabilities_[[8, 17]], 0)
+    assert_allclose(vectors.sum(axis=1), model.probabilities_, atol=1e-20)
+    assert_array_equal(vectors.argmax(axis=1), model.labels_)
+    far = model.membership_vectors(np.array([[-40], [50]], dtype))
+    assert_array_equal(far.argmax(axis=1), model.labels_[[0, 9]])
+
+
 def test_hints_change_nothing():
     hints = {"prediction_data": True, "gen_min_span_tree": True, "approx_min_span_tree": False}
     hinted = HDBSCAN(8, algorithm="boruvka_kdtree", core_dist_n_jobs=-1, **hints)

@@ -12,6 +12,7 @@ from gpu_unsup.kernels.take import take_rows
 
 MOST_EXEMPLARS = 32  # For each cluster, so that time follows the size of the result.
 _BYTES_PER_PAIR = 48  # With one exemplar for each cluster, all of `shares`' temporaries.
+_TRACE = 1e-30  # Shared among millions of clusters, it is still a normal float32.
 
 
 def exemplars_of(labels: np.ndarray, exits: np.ndarray, search: Search) -> np.ndarray:
@@ -60,6 +61,8 @@ def shares(gaps: np.ndarray, labels: np.ndarray, exits: np.ndarray, ends: np.nda
     least = separations.min(axis=1, keepdims=True)
     weights = _ratio(least, separations) ** 2
     totals = _ratio(ends[separations.argmin(axis=1), None], least)
+    # A cluster of repeated rows ends at 0. A total of 0 would hide which way its other rows lean.
+    totals = np.where(np.isfinite(least), np.maximum(totals, _TRACE), totals)
     return weights * (totals / weights.sum(axis=1, keepdims=True))
 
 
