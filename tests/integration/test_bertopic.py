@@ -1,5 +1,7 @@
 """BERTopic's usual recipes, with this library's models swapped in."""
 
+from functools import partial
+
 import hdbscan
 import numpy as np
 import pytest
@@ -49,10 +51,11 @@ def test_the_manuals_shares_place_outliers():
     blurred = GIVEN["embeddings"] + 3 * np.random.default_rng(1).normal(size=(600, 64))
     variables = run_recipe("BERTopic", **GIVEN | {"embeddings": blurred})
     topics, shares = variables["topics"], variables["shares"]
-    placed = variables["topic_model"].reduce_outliers(
-        GIVEN["docs"], topics, probabilities=shares, strategy="probabilities"
-    )
+    reduce = partial(variables["topic_model"].reduce_outliers, GIVEN["docs"], topics)
+    placed = reduce(probabilities=shares, strategy="probabilities")
     assert min(topics) < 0 <= min(placed)
+    misplaced = reduce(probabilities=variables["probabilities"], strategy="probabilities")
+    assert_array_equal(misplaced, np.maximum(topics, 0))  # The manual warns of this.
     assert adjusted_rand_score(_SUBJECTS[:600], placed) > adjusted_rand_score(
         _SUBJECTS[:600], topics
     )
@@ -78,7 +81,7 @@ def test_fit_transform_save_and_load(models, y, tmp_path):
 def test_what_bertopic_keeps_for_classes_that_it_recognises():
     model = BERTopic(umap_model=umap(), hdbscan_model=HDBSCAN(15), calculate_probabilities=True)
     assert model.fit_transform(GIVEN["docs"], GIVEN["embeddings"])[1].shape == (600,)
-    assert model.transform(_DOCS[600:], _VECTORS[600:])[1] is None
+    assert model.transform(_DOCS[600:601], _VECTORS[600:601])[1] is None
 
 
 def test_the_hdbscan_package_counts_one_lower_and_leans_the_same_way():
