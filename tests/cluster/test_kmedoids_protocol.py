@@ -85,7 +85,7 @@ def test_a_pass_without_swaps_reads_the_device_once(emulated, monkeypatch):
 
 def test_memory_grows_with_the_rows_alone():
     rows = blobs(8000, 2)[0]
-    KMedoids(200, device="cpu").fit(rows[:600])
+    KMedoids(200, random_state=0, device="cpu").fit(rows)  # So that no compiling is counted.
     tracemalloc.start()
     KMedoids(200, random_state=0, device="cpu").fit(rows)
     peak = tracemalloc.get_traced_memory()[1]

@@ -68,6 +68,8 @@ def _of_graph(search: Search, floors: np.ndarray) -> Edges:
         np.maximum(distances, floors[columns]), np.repeat(floors, np.diff(offsets))
     )
     levels, ranks = np.unique(weights, return_inverse=True)  # SciPy takes a zero for no edge.
+    if offsets[-1] < 2**31:  # Older SciPy takes no wider indices here.
+        offsets = offsets.astype(np.int32)
     tree = minimum_spanning_tree(csr_array((ranks + 1.0, columns, offsets), (n, n))).tocoo()
     if tree.nnz < n - 1:
         raise ValueError(
