@@ -132,6 +132,7 @@ def test_an_interrupted_benchmark_leaves_the_earlier_ones_reported(tmp_path, mon
         "    if 'sklearn' in item.name: worker.Worker.run = stop\n"
     )
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{gpu.ROOT}")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # It would turn the timing off.
     report, chosen = tmp_path / "report.json", "gpu_lloyd_1m and (gpu_unsup or sklearn)"
     options = ["--gpu", "--rehearse", "--max-rows=200", f"--benchmark-json={report}", "-k", chosen]
     gpu.run_step(gpu.Step("cut", ["bench", "-p", "interrupter", *options], 1), 600, tmp_path)
