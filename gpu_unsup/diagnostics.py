@@ -40,8 +40,8 @@ def library_versions() -> dict[str, str]:
 def describe_cpu() -> str:
     from llvmlite.binding import get_host_cpu_name
 
+    from gpu_unsup._core.pool import thread_count
     from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
-    from gpu_unsup.kernels.cpu.pool import thread_count
 
     processor = f"{platform.machine()} ({get_host_cpu_name()})"
     return f"{processor}, {thread_count()} threads, panels of {PANEL_BYTES} bytes"

@@ -1,21 +1,19 @@
-"""Large copies between host and GPU.
+"""Large copies, within the host and between it and a GPU.
 
 The bus is several times faster than one thread can fill pinned memory or touch new pages, so
 threads pass pieces through small pinned buffers. CuPy's own upload would pin a whole second copy.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 
 from gpu_unsup._core.blocks import ceil_div, row_blocks
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.jobs import allowed_threads
+from gpu_unsup._core.pool import for_each, thread_count
 
 _LEAST_BYTES = 2**25
 _PIECE_BYTES = 2**22
@@ -26,6 +24,13 @@ Current = Callable[[], AbstractContextManager[Any]]
 
 def is_large(array: Any) -> bool:
     return array.nbytes >= _LEAST_BYTES and array.flags.c_contiguous
+
+
+def read_rows(stored: Any, start: int, out: np.ndarray) -> None:
+    """Fill `out` with the rows from `start` on, whatever their dtype and layout."""
+    rows = stored[start : start + len(out)]
+    pieces = row_blocks(len(out), _PIECE_BYTES // out[0].nbytes)
+    for_each(lambda a, b: np.copyto(out[a:b], rows[a:b], casting="unsafe"), pieces)
 
 
 def upload(cupy: Any, current: Current, host: np.ndarray) -> Array:
@@ -53,15 +58,13 @@ def _in_pieces(
 ) -> None:
     there, here = array.reshape(-1), np.asarray(host).reshape(-1)
     pieces = row_blocks(here.size, _PIECE_BYTES // here.itemsize)
-    n_threads = min(_MOST_THREADS, allowed_threads(cpu_count()))
+    n_threads = min(_MOST_THREADS, thread_count())
 
-    def work(share: list[tuple[int, int]]) -> None:
+    def work(first: int, last: int) -> None:
         with current():
             pinned = import_module("cupyx").empty_pinned(pieces[0][1], here.dtype)
-            for start, stop in share:
+            for start, stop in pieces[first:last]:
                 copy(there[start:stop], pinned[: stop - start], here[start:stop])
 
-    shares = row_blocks(len(pieces), ceil_div(len(pieces), n_threads))
     cupy.cuda.get_current_stream().synchronize()  # The threads do not share the caller's stream.
-    with ThreadPoolExecutor(n_threads) as threads:
-        list(threads.map(work, [pieces[i:j] for i, j in shares]))
+    for_each(work, row_blocks(len(pieces), ceil_div(len(pieces), n_threads)))

@@ -9,27 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.cuda import CudaDevice
 from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup._core.output import Recipient
 from gpu_unsup._core.sources import Source, part_bytes, running_shares
-from gpu_unsup.kernels.cpu.pool import for_each
+from gpu_unsup._core.transfers import read_rows
 from gpu_unsup.kernels.parts import Merge, Shelf, Visit
 from gpu_unsup.kernels.rows import Rows
 
 Spans = list[tuple[int, int]]
 
-_BYTES_PER_COPY = 2**22
 _N_LANES = 3  # One is being filled, one copied and one worked on.
 _PARTS_OF_SCRATCH = 8  # What a pass may allocate on the GPU, in parts. A mixture's takes six.
-
-
-def _fill(source: Source, start: int, out: np.ndarray) -> None:
-    """Convert rows into `out`, on several threads, since one copies more slowly than PCIe."""
-    block = source.array[start : start + len(out)]
-    pieces = row_blocks(len(out), _BYTES_PER_COPY // out[0].nbytes)
-    for_each(lambda a, b: np.copyto(out[a:b], block[a:b], casting="unsafe"), pieces)
 
 
 class HostParts:
@@ -82,7 +73,7 @@ class HostParts:
             return
         buffer = np.empty((self._spans[0][1], source.shape[1]), source.dtype)
         for start, stop in self._spans:
-            _fill(source, start, buffer[: stop - start])
+            read_rows(source.array, start, buffer[: stop - start])
             yield buffer[: stop - start]
 
 
@@ -122,7 +113,7 @@ class StreamedParts(HostParts):
         def send_next(lane: Any) -> None:
             if waiting:
                 start, stop = self._spans[waiting.popleft()]
-                fill = partial(_fill, self._source, start)
+                fill = partial(read_rows, self._source.array, start)
                 sent.append((lane, loader.submit(lane.send, stop - start, fill)))
 
         try:

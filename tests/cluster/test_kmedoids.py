@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from gpu_unsup import KMedoids, config_context
 from gpu_unsup._algorithms.medoids import costs, state
 from gpu_unsup._algorithms.medoids.starts import priority_sample
-from gpu_unsup.kernels.cpu import pool
+from gpu_unsup._core import pool
 from tests.kernels.test_swaps import naive_distances, swapped_losses
 from tests.samples import assert_same_partition, blobs, documents
 

@@ -3,8 +3,7 @@
 import pytest
 
 import gpu_unsup
-from gpu_unsup._core import jobs
-from gpu_unsup.kernels.cpu import pool
+from gpu_unsup._core import jobs, pool
 from tests.samples import blobs
 
 X = blobs(3000, 3)[0]

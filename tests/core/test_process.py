@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import gpu_unsup
 from gpu_unsup import KMeans, MiniBatchKMeans
-from gpu_unsup.kernels.cpu import pool
+from gpu_unsup._core import pool
 from tests.samples import blobs, documents
 
 PACKAGE = Path(gpu_unsup.__file__).parent
@@ -86,7 +86,7 @@ def test_a_limit_of_one_thread_starts_no_other():
 def test_the_pool_obeys_affinity():
     code = """
     import os
-    from gpu_unsup.kernels.cpu.pool import thread_count
+    from gpu_unsup._core.pool import thread_count
     thread_count()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     print(thread_count())

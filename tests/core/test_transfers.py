@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from threading import get_ident
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,12 +22,23 @@ class Remote(np.ndarray):
         return out
 
 
-@pytest.mark.parametrize("shape", [(1,), (37, 11), (64, 16)])
-def test_every_piece_arrives(monkeypatch, shape):
+@pytest.fixture
+def cupy(monkeypatch):
     stream = SimpleNamespace(synchronize=lambda: None)
-    cupy = SimpleNamespace(empty=Remote, cuda=SimpleNamespace(get_current_stream=lambda: stream))
     monkeypatch.setitem(sys.modules, "cupyx", SimpleNamespace(empty_pinned=np.empty))
     monkeypatch.setattr(transfers, "_PIECE_BYTES", 128)
+    return SimpleNamespace(empty=Remote, cuda=SimpleNamespace(get_current_stream=lambda: stream))
+
+
+def test_a_limit_of_one_thread_keeps_a_copy_on_the_callers(cupy, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    threads = []
+    transfers.upload(cupy, lambda: nullcontext(threads.append(get_ident())), np.ones(1000))
+    assert threads == [get_ident()]
+
+
+@pytest.mark.parametrize("shape", [(1,), (37, 11), (64, 16)])
+def test_every_piece_arrives(cupy, shape):
     host = np.random.default_rng(0).random(shape)
     there = transfers.upload(cupy, nullcontext, host)
     assert_array_equal(there, host)

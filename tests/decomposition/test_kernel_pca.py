@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 
 from gpu_unsup import KernelPCA, config_context
-from gpu_unsup.kernels.cpu import pool
+from gpu_unsup._core import pool
 
 KERNELS = ["linear", "cosine", "rbf", "poly", "sigmoid"]
 WHOLE, ITERATED = 40, 330  # Numbers of rows that take each route, for a few components.

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpu_unsup import PCA, DeviceError, KernelPCA, config_context
 from gpu_unsup._algorithms.pca import axes, spectrum
-from gpu_unsup.kernels.cpu import pool
+from gpu_unsup._core import pool
 
 SPREADS = {
     "gentle": lambda m: 1 / np.sqrt(1 + np.arange(m)),

@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gpu_unsup import config_context
+from gpu_unsup._core import pool
 from gpu_unsup._core.device import CPU
-from gpu_unsup.kernels.cpu import pool
 from gpu_unsup.kernels.cuda import gram as cuda_gram
 from gpu_unsup.kernels.cuda import launching
 from gpu_unsup.kernels.gram import Formula, gram_operator, kernel_matrix, kernel_times

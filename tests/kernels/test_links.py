@@ -14,10 +14,10 @@ from gpu_unsup._algorithms.hierarchy import spanning
 from gpu_unsup._algorithms.hierarchy.boruvka import boruvka
 from gpu_unsup._algorithms.hierarchy.spanning import spanning_tree
 from gpu_unsup._algorithms.neighbors.search import search_among
+from gpu_unsup._core import pool
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.intake import take_in
 from gpu_unsup._core.metric import resolve_metric
-from gpu_unsup.kernels.cpu import pool
 from gpu_unsup.kernels.forest import linkage_matrix
 from gpu_unsup.kernels.index import build_index
 from gpu_unsup.kernels.links import indexed_components

@@ -19,9 +19,9 @@ from gpu_unsup._algorithms.embedding.weights import perplexity_weights
 from gpu_unsup._algorithms.tsne import repulsion
 from gpu_unsup._algorithms.tsne.descent import Schedule, descend
 from gpu_unsup._algorithms.tsne.embed import affinities
+from gpu_unsup._core import pool
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.metric import Metric
-from gpu_unsup.kernels.cpu import pool
 from gpu_unsup.kernels.mesh import costs_on
 from gpu_unsup.kernels.rows import Rows
 from tests.kernels.test_affinities import gaussian_line

@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 from sklearn import metrics as sklearn
 
 from gpu_unsup import config_context, silhouette_samples, silhouette_score
+from gpu_unsup._core import pool
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels import selfcheck
-from gpu_unsup.kernels.cpu import pool
 from gpu_unsup.kernels.cpu import silhouette as cpu_body
 from gpu_unsup.kernels.cuda import launching
 from gpu_unsup.kernels.cuda import silhouette as cuda_body

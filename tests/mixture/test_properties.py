@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal
 
 from gpu_unsup import GaussianMixture
 from gpu_unsup._algorithms.mixture import em
-from gpu_unsup.kernels.cpu import pool
+from gpu_unsup._core import pool
 from tests.samples import COVARIANCE_TYPES, assert_same_partition, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

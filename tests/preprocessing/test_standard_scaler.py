@@ -11,7 +11,7 @@ from sklearn import preprocessing
 from sklearn.utils import estimator_checks
 
 from gpu_unsup import config_context
-from gpu_unsup.kernels.cpu import pool
+from gpu_unsup._core import pool
 from gpu_unsup.preprocessing import StandardScaler
 
 ATTRIBUTES = ("mean_", "var_", "scale_", "n_samples_seen_")

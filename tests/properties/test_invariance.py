@@ -12,7 +12,8 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import ThreadpoolController
 
 import gpu_unsup as gu
-from gpu_unsup.kernels.cpu import cells, pool
+from gpu_unsup._core import pool
+from gpu_unsup.kernels.cpu import cells
 from tests.properties.problems import assert_same_bits, assert_same_to_rounding, problem
 from tests.properties.subjects import SUBJECTS, TAKE_NO_ROWS, owed, subjects_for
 

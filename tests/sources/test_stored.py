@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpu_unsup import DBSCAN, PCA, GaussianMixture, KMeans, StandardScaler, config_context
-from gpu_unsup._core import sources
+from gpu_unsup._core import pool, sources
 from gpu_unsup._core.intake import take_in
-from gpu_unsup.kernels.cpu import nearest, pool
+from gpu_unsup.kernels.cpu import nearest
 from tests.samples import blobs
 
 X = blobs(1000, 6)[0]

@@ -8,9 +8,9 @@ from scipy.sparse import csr_matrix
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
 from gpu_unsup.kernels.cpu.exponential import exp_of_negative
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
     fma,

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import Device
-from gpu_unsup.kernels.cpu.pool import for_each
+from gpu_unsup._core.pool import for_each
 
 BLOCK_BYTES = 2**20
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
+from gpu_unsup._core.pool import for_each, per_thread, thread_count
 from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.index import Index
 from gpu_unsup.kernels.cpu.metric import report_in_place
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors, pack
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, thread_count
+from gpu_unsup.kernels.cpu.panels import new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.shortlists import NO_ROW
 from gpu_unsup.kernels.cpu.top_k import Closest
 from gpu_unsup.kernels.cpu.traversal import (
@@ -113,7 +113,7 @@ def nearest_in_cells(
             search._replace(queries=by_lane, limits=limits),
             lists._replace(size=k) if rough else lists,
             new_scratch(points, 1),
-            np.empty(lanes_for(dtype), np.int32),
+            np.empty(panel_lanes(dtype), np.int32),
         )
 
     equipment, step = per_thread(equip), _STEPS_PER_CALL * n_cells // (n * d)

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.chains import METHODS, NONE, Chain
 from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     any_lane,
     first_lanes,

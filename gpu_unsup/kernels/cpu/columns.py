@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpu_unsup._core.blocks import round_up
 from gpu_unsup._core.device import CPU, Device
 from gpu_unsup.kernels.blocked import blocks_for, sum_blocks
 from gpu_unsup.kernels.columns import HAS_INFINITY, HAS_NAN, Affine
@@ -60,7 +61,7 @@ def column_sums(rows: Rows, about: np.ndarray) -> np.ndarray:
     arguments = frozen(rows.values), weights_argument(rows.weights), frozen(about)
 
     def sum_block(start: int, stop: int) -> np.ndarray:
-        sums = np.zeros((3, d + -d % (PANEL_BYTES // 8)))
+        sums = np.zeros((3, round_up(d, PANEL_BYTES // 8)))
         _add_gaps(*arguments, start, stop, sums)
         return sums
 

@@ -5,8 +5,8 @@ import numpy as np
 from gpu_unsup._core.blocks import ceil_div, row_blocks
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup._core.pool import for_each, useful_threads
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
-from gpu_unsup.kernels.cpu.pool import for_each, threads_for
 from gpu_unsup.kernels.cpu.vectors import item
 from gpu_unsup.kernels.rows import Rows
 
@@ -37,7 +37,7 @@ def _sum_rows(
 ) -> np.ndarray:
     out = np.zeros((n_targets, matrix.shape[1]))
     n_values = len(rows) * len(matrix.data) // matrix.shape[0]
-    n_threads = threads_for(n_values * _CYCLES_PER_VALUE)
+    n_threads = useful_threads(n_values * _CYCLES_PER_VALUE)
     arguments = (
         map_arrays(frozen, matrix),
         weights_argument(weights),

@@ -7,9 +7,9 @@ import numpy as np
 
 from gpu_unsup._core.blocks import round_up
 from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, inlined, kernel
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import new_vectors, panel_lanes
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
     fma,
@@ -62,7 +62,7 @@ def _summarise(centers: _Centers, start: int, stop: int, lanes: np.ndarray) -> N
 
 
 def _summarised(values: np.ndarray) -> _Centers:
-    (k, d), lanes = values.shape, lanes_for(np.float64)
+    (k, d), lanes = values.shape, panel_lanes(np.float64)
     centers = _Centers(frozen(values), *np.zeros((3, round_up(k, lanes))))
     for_each(lambda *span: _summarise(centers, *span, np.empty(lanes)), split_rows(k, d))
     return centers
@@ -192,7 +192,7 @@ class CsrDistances:
 
     def meet(self, centers: np.ndarray) -> None:
         self._centers = _summarised(centers)
-        shape, lanes = (len(self._columns), len(self._centers.sq_norms)), lanes_for(np.float64)
+        shape, lanes = (len(self._columns), len(self._centers.sq_norms)), panel_lanes(np.float64)
         if self._table.shape != shape:
             self._table = new_vectors(shape[0] * shape[1] // lanes, np.float64).reshape(shape)
             self._scratch = per_thread(lambda: np.empty(shape[1]))

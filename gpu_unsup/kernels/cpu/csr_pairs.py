@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 
 from gpu_unsup._core.blocks import round_up
 from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.metric import MANHATTAN, reported_distances
-from gpu_unsup.kernels.cpu.panels import lanes_for
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
+from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.vectors import (
     any_lane,
     item,
@@ -116,7 +116,7 @@ class CsrPairs:
         out = np.empty((stop - start, self._n), dtype)
 
         def measure(low: int, high: int) -> None:
-            line = np.zeros(round_up(self._n, lanes_for(np.float64)))
+            line = np.zeros(round_up(self._n, panel_lanes(np.float64)))
             _measure(self._queries, start + low, *self._arguments, line, out[low:high])
 
         for_each(measure, split_rows(len(out), self._cycles_per_query))

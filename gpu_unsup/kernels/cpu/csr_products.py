@@ -10,10 +10,10 @@ from scipy.sparse import csr_matrix
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup._core.device import CPU, Device
 from gpu_unsup._core.matrix import Csr, map_arrays
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.blocked import sum_blocks
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import fma, item, lanes_of, load, splat, store
 from gpu_unsup.kernels.rows import Rows
 

@@ -13,7 +13,7 @@ from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import round_up
 from gpu_unsup.kernels.cpu.compiling import inlined, kernel
 from gpu_unsup.kernels.cpu.exponential import exp_of_negative
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, pack
+from gpu_unsup.kernels.cpu.panels import new_list, new_panels, pack, panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE, product_tile
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
@@ -63,7 +63,7 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(d: int, dtype: np.dtype) -> Scratch:
-    n_panels = CHUNK // lanes_for(dtype)
+    n_panels = CHUNK // panel_lanes(dtype)
     whitened = new_panels(n_panels, round_up(d, TILE), dtype)
     return Scratch(new_panels(n_panels, d, dtype), whitened, new_list(CHUNK))
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, row_blocks
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.metric import MANHATTAN, reported_distances
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, new_vectors, pack
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import new_list, new_panels, new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.tiling import (
     TILE,
     direct_tile,
@@ -101,7 +101,7 @@ def _to_all(
 
 def distances_to_all(rows: Rows, centers: np.ndarray, metric: int) -> np.ndarray:
     X, (n, d), k, dtype = rows.values, rows.shape, len(centers), rows.dtype
-    out, nothing, lanes = np.empty((n, k), dtype), np.empty((0, 0), dtype), lanes_for(dtype)
+    out, nothing, lanes = np.empty((n, k), dtype), np.empty((0, 0), dtype), panel_lanes(dtype)
     # Lanes along the centres store whole vectors. Along the rows they must scatter, but few centres
     # leave none of them idle, and the rows are read only once.
     scatters = k < 3 * lanes or (k < n and d >= _WIDE_ENOUGH_TO_SCATTER)

@@ -9,9 +9,9 @@ import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup._core.device import Device
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_panels
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import new_panels, panel_lanes
 from gpu_unsup.kernels.cpu.vectors import fma, lanes_of, load, splat, total
 
 _ROWS = 4
@@ -78,7 +78,7 @@ def _factor(
 
 def precision_factors(covariances: np.ndarray, least_pivot: float, device: Device) -> np.ndarray:
     covariances, (m, d, _) = frozen(covariances), covariances.shape
-    height, n_vectors = round_up(d, _ROWS), ceil_div(d, lanes_for(np.float64))
+    height, n_vectors = round_up(d, _ROWS), ceil_div(d, panel_lanes(np.float64))
     scratch = per_thread(
         lambda: new_panels(2 * height, n_vectors, np.float64).reshape(2, height, -1)
     )

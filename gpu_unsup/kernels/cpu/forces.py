@@ -8,10 +8,10 @@ import numpy as np
 
 from gpu_unsup._core.device import Device
 from gpu_unsup._core.matrix import Csr
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.point_vectors import gather_points, log
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     first_lanes,

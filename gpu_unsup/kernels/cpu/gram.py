@@ -10,10 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks, working_memory
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.exponential import exp_of_negative
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, new_vectors, pack
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import new_list, new_panels, new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, product_tile, tile_points
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
@@ -178,7 +178,7 @@ class _Product:
         self.formula, self.is_symmetric = formula.arguments(), queries is None
         self.X, self.points = frozen((queries or points).values), frozen(points.values)
         (n, d), dtype = points.shape, points.dtype
-        self.lanes = lanes = lanes_for(dtype)
+        self.lanes = lanes = panel_lanes(dtype)
         self.last_points = frozen(tile_points(self.points[n - n % SIDE :], dtype))
         self.kept, self.is_made = new_panels(n_kept, _AREA // lanes, dtype), False
         self.scratch = per_thread(

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gpu_unsup._core.pool import per_thread
 from gpu_unsup.kernels.cpu.components import MIXED, NO_MEMBERS, OUTSIDER, Joining, name_components
 from gpu_unsup.kernels.cpu.lens import BOX_AXES, Lens, Points, is_blurred
 from gpu_unsup.kernels.cpu.metric import report_in_place
-from gpu_unsup.kernels.cpu.panels import lanes_for
-from gpu_unsup.kernels.cpu.pool import per_thread
+from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.searching import Searcher
 from gpu_unsup.kernels.cpu.shortlists import empty_shortlists
 from gpu_unsup.kernels.cpu.top_k import Closest, count_copies
@@ -43,7 +43,7 @@ class Index:
             self._build(Lens(space, may_screen=False))
 
     def _build(self, lens: Lens) -> None:
-        sketches, leaf_rows = lens.sketches(self.space), _PANELS_PER_LEAF * lanes_for(lens.dtype)
+        sketches, leaf_rows = lens.sketches(self.space), _PANELS_PER_LEAF * panel_lanes(lens.dtype)
         self._tree, rows, ordered = order_in_space(sketches[:, :BOX_AXES], leaf_rows, lens.dtype)
         if sketches.shape[1] > BOX_AXES:
             ordered = np.take(sketches, rows, axis=0)

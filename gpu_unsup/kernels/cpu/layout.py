@@ -6,9 +6,9 @@ A pull is a long chain of dependent operations, so several panels take each step
 import numpy as np
 
 from gpu_unsup._core.device import Device
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
+from gpu_unsup.kernels.cpu.panels import new_vectors, panel_lanes
 from gpu_unsup.kernels.cpu.power import power
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
@@ -27,7 +27,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 )
 from gpu_unsup.kernels.layout import Epoch, Forces
 
-_LANES = lanes_for(np.float32)
+_LANES = panel_lanes(np.float32)
 _GROUP = 8 * _LANES  # Vertices
 _LEAST_SQUARE = 1e-20
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
+from gpu_unsup._core.pool import for_each
 from gpu_unsup.kernels.axes import leading_axes
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
-from gpu_unsup.kernels.cpu.panels import lanes_for
-from gpu_unsup.kernels.cpu.pool import for_each
+from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE
 from gpu_unsup.kernels.cpu.vectors import item, put
 from gpu_unsup.kernels.space import Space
@@ -80,7 +80,7 @@ def _shift(
 
 
 def _padded(n_rows: int, dtype: Any, *width: int) -> np.ndarray:
-    array = np.empty((round_up(n_rows, TILE) + lanes_for(dtype), *width), dtype)
+    array = np.empty((round_up(n_rows, TILE) + panel_lanes(dtype), *width), dtype)
     array[n_rows:] = np.nan
     return array
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
 from gpu_unsup.kernels.cpu.metric import report_in_place
-from gpu_unsup.kernels.cpu.panels import lanes_for
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
+from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.shortlists import NO_ROW, empty_shortlists, insert
 from gpu_unsup.kernels.cpu.vectors import (
     as_float64,
@@ -21,7 +21,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 )
 from gpu_unsup.kernels.space import Space
 
-_LANES = lanes_for(np.float32)  # For float64 sums, enough registers to hide the latency.
+_LANES = panel_lanes(np.float32)  # For float64 sums, enough registers to hide the latency.
 
 
 @kernel

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpu_unsup._core.device import Device
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.lists import Lists
 
 _CYCLES_PER_ENTRY = 100

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Device
-from gpu_unsup.kernels.cpu.pool import for_each
+from gpu_unsup._core.pool import for_each
 
 _BLOCK_BYTES = 2**21  # Still in cache for the second reduction.
 

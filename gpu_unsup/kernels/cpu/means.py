@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
+from gpu_unsup._core.pool import for_each, per_thread, useful_threads
 from gpu_unsup.kernels.cpu.compiling import frozen, inlined, kernel, weights_argument
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, threads_for
+from gpu_unsup.kernels.cpu.panels import new_list, panel_lanes
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
     as_float64,
@@ -164,7 +164,7 @@ def _merge(sums: _Sums, means: np.ndarray, weights: np.ndarray) -> int:
 class ClusterMeans:
     def __init__(self, rows: Rows, n_clusters: int) -> None:
         self.attach(rows)
-        (n, d), lanes = rows.shape, lanes_for(np.float64)
+        (n, d), lanes = rows.shape, panel_lanes(np.float64)
         width = round_up(d, lanes)
         n_shards = min(_MOST_SHARDS, _MOST_SHARDED_SUMS // (n_clusters * d), n // _LEAST_SHARD)
         self._shards = row_blocks(n, round_up(n / max(1, n_shards), _SCAN))
@@ -219,7 +219,7 @@ class ClusterMeans:
             arguments = (start, stop, labels, shard, *clusters, self._sums, self._listed())
             return _move(self._X, self._weights, *arguments)
 
-        n_threads = threads_for(n / 2 + self._n_moved * (40 + 2 * d))
+        n_threads = useful_threads(n / 2 + self._n_moved * (40 + 2 * d))
         if n_threads not in self._waves:
             self._waves[n_threads] = self._plan_waves(n_threads)
         run = for_each if n_threads > 1 else starmap

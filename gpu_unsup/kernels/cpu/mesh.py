@@ -10,9 +10,9 @@ from scipy import fft
 
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup._core.device import Device
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.point_vectors import quad
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import Vector, fma, lane, load, store, total
 from gpu_unsup.kernels.forces import Field
 from gpu_unsup.kernels.mesh import Costs, Mesh, Reading, blur

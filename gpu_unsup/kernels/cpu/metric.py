@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gpu_unsup._core.metric import TUNED
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import helper, kernel
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     fma,

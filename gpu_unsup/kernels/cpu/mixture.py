@@ -6,11 +6,11 @@ import numpy as np
 
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks, working_memory
+from gpu_unsup._core.pool import for_each, per_thread, split_rows, useful_threads
 from gpu_unsup.kernels.cpu import densities, moments
 from gpu_unsup.kernels.cpu.compiling import frozen
 from gpu_unsup.kernels.cpu.densities import CHUNK, DIAGONAL_TILE, Batch, Model
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_vectors
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows, threads_for
+from gpu_unsup.kernels.cpu.panels import new_vectors, panel_lanes
 from gpu_unsup.kernels.mixture import Gaussians, Moments, Output, Structure
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.tied import tied_second
@@ -26,7 +26,7 @@ class MixturePasses:
         n, d = rows.shape
         self._rows, self._k, self._structure = rows, k, structure
         self._dtype = dtype = np.dtype(np.float64 if precise else rows.dtype)
-        lanes = lanes_for(dtype)
+        lanes = panel_lanes(dtype)
 
         # An odd number of vectors to a panel keeps one component's from sharing a cache set.
         slots = round_up(k, DIAGONAL_TILE) + 1
@@ -148,7 +148,7 @@ class MixturePasses:
         shards = row_blocks(len(X), round_up(len(X) / self._n_shards, CHUNK))
         tasks: list[tuple[int, ...]] = [(shard, *rows) for shard, rows in enumerate(shards)]
         if not is_tied:  # Tied components share their sums, so they cannot be divided.
-            n_threads = threads_for(len(X) * self._row_cycles / 4)
+            n_threads = useful_threads(len(X) * self._row_cycles / 4)
             parts = 1 if n_threads == 1 else ceil_div(4 * n_threads, len(shards))
             groups = row_blocks(self._k, ceil_div(self._k, parts))
             tasks = [(*task, *group) for task in tasks for group in groups]

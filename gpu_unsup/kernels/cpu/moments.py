@@ -10,7 +10,7 @@ import numpy as np
 from gpu_unsup._core.blocks import ceil_div
 from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
 from gpu_unsup.kernels.cpu.densities import CHUNK, Batch
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels
+from gpu_unsup.kernels.cpu.panels import new_list, new_panels, panel_lanes
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     append_lanes,
@@ -50,9 +50,9 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(d: int, dtype: np.dtype, is_diagonal: bool) -> Scratch:
-    n_blocks = ceil_div(d, lanes_for(dtype))
+    n_blocks = ceil_div(d, panel_lanes(dtype))
     blocks = new_panels(n_blocks, CHUNK + 1, dtype)
-    blocks[:, -lanes_for(dtype) :] = 0
+    blocks[:, -panel_lanes(dtype) :] = 0
     gaps, weighted = (
         new_panels(0 if is_diagonal else n_blocks, CHUNK + 1, dtype) for _ in range(2)
     )

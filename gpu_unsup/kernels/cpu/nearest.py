@@ -3,13 +3,13 @@
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, round_up, working_memory
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.argmin import Scratch
 from gpu_unsup.kernels.cpu.bounds import label_rows
 from gpu_unsup.kernels.cpu.compiling import frozen
 from gpu_unsup.kernels.cpu.drift import N_FIGURES, NO_DRIFT, Drift, measure_drift
 from gpu_unsup.kernels.cpu.groups import consecutive_groups, nearby_groups, whole_tiles
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_vectors
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import new_list, new_vectors, panel_lanes
 from gpu_unsup.kernels.cpu.screen import Frame
 from gpu_unsup.kernels.rows import Rows
 
@@ -44,7 +44,7 @@ class NearestCenters:
         self._direct = d <= _DIRECT_COLUMNS
         self._row_cycles = _cycles(n_centers, d)
 
-        lanes = lanes_for(np.float32)
+        lanes = panel_lanes(np.float32)
         self._width = min(_WIDEST_CHUNK, round_up(n / 8, lanes))
         self._n_chunks = ceil_div(n, self._width)
         self._labels = np.zeros(self._n_chunks * self._width, np.int32)

@@ -13,7 +13,7 @@ LIST_SLACK = 40  # Entries past a list's end that appending and padding may writ
 _ROWS, _FIRST, _LISTED, _POSITION, _SCALE, _OFFSET, _PANEL = range(7)  # `pack`'s arguments.
 
 
-def lanes_for(dtype: Any) -> int:
+def panel_lanes(dtype: Any) -> int:
     return PANEL_BYTES // np.dtype(dtype).itemsize
 
 
@@ -26,7 +26,9 @@ def new_vectors(count: int, dtype: Any) -> np.ndarray:
 
 def new_panels(n_panels: int, n_vectors: int, dtype: Any) -> np.ndarray:
     """`new_vectors`, with a row for each panel."""
-    return new_vectors(n_panels * n_vectors, dtype).reshape(n_panels, n_vectors * lanes_for(dtype))
+    return new_vectors(n_panels * n_vectors, dtype).reshape(
+        n_panels, n_vectors * panel_lanes(dtype)
+    )
 
 
 def new_list(n_rows: int) -> np.ndarray:

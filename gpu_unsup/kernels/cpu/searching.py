@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, row_blocks
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import kernel_for
-from gpu_unsup.kernels.cpu.panels import lanes_for
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE
 from gpu_unsup.kernels.cpu.traversal import Route, Search, new_scratch, traverse
 
@@ -26,7 +26,7 @@ class Searcher:
         self.search = search
         tree, values = search.tree, search.points.values
         self._n_queries, self._d = len(search.queries.rows), values.shape[1]
-        self._lanes = lanes_for(values.dtype)
+        self._lanes = panel_lanes(values.dtype)
         # Several panels share each trip to memory, which few columns do not need.
         is_narrow = search.points.sketches is values
         panels = min(_MOST_PANELS, _BLOCK_COLUMNS // self._d, self._n_queries // (8 * self._lanes))

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div, round_up
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
 from gpu_unsup.kernels.cpu.panels import (
-    lanes_for,
     new_list,
     new_vectors,
     pack,
     pad_list,
+    panel_lanes,
 )
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, tile_points
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
@@ -188,7 +188,7 @@ class SeedSearch:
             costs=np.zeros(n_blocks),
             gains=np.zeros((n_blocks, round_up(n_trials, TILE))),
         )
-        n_lane_gains = self._state.gains.shape[1] * lanes_for(dtype)
+        n_lane_gains = self._state.gains.shape[1] * panel_lanes(dtype)
         self._scratch = per_thread(
             lambda: (new_vectors(d, dtype), new_list(_BLOCK), np.empty(n_lane_gains))
         )

@@ -6,11 +6,11 @@ Up to about a thousand entries, shifting whole vectors is quicker than a heap's 
 import numpy as np
 
 from gpu_unsup.kernels.cpu.compiling import helper
-from gpu_unsup.kernels.cpu.panels import lanes_for
+from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.vectors import count_lanes, item, load, put, store
 
 NO_ROW = 2**31 - 1
-_STEP = lanes_for(np.int32)
+_STEP = panel_lanes(np.int32)
 
 
 def empty_shortlists(n_lists: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,12 +12,12 @@ import numpy as np
 
 from gpu_unsup._core.blocks import blocks_within_budget, ceil_div
 from gpu_unsup._core.device import Device
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, inlined, kernel
 from gpu_unsup.kernels.cpu.distances import keep
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.metric import EUCLIDEAN, HAVERSINE, MANHATTAN, reported_distances
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, new_vectors, pack
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import new_list, new_panels, new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, expanded_tile, manhattan_tile
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
@@ -171,7 +171,7 @@ def _swept_means(
 ) -> tuple[np.ndarray, np.ndarray]:
     (n, d), (X, swept) = rows.shape, _prepare(rows, metric, members, wide)
     dtype, codes = swept.points.dtype, frozen(members.codes)
-    n_panels, lanes = min(_MOST_PANELS, ceil_div(_GROUP_BYTES, d * PANEL_BYTES)), lanes_for(dtype)
+    n_panels, lanes = min(_MOST_PANELS, ceil_div(_GROUP_BYTES, d * PANEL_BYTES)), panel_lanes(dtype)
     own, other, size = np.empty(n), np.full(n, np.inf), n_panels * lanes
     scratch = per_thread(
         lambda: _Scratch(

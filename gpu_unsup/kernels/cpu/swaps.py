@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._core.blocks import ceil_div, row_blocks
+from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup._core.device import Device
+from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.distances import keep
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.metric import COSINE, EUCLIDEAN, HAVERSINE, MANHATTAN, reported_distances
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_panels, new_vectors, pack
-from gpu_unsup.kernels.cpu.pool import for_each, per_thread, split_rows
+from gpu_unsup.kernels.cpu.panels import new_panels, new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, expanded_tile, manhattan_tile
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
@@ -176,7 +176,7 @@ def _short_norms(X: np.ndarray, metric: int, terms: np.ndarray) -> np.ndarray:
 
 def _in_panels(numbers: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """`numbers` as int32, repeating the last to fill a panel, and the three sums for each."""
-    padded = np.full(len(numbers) + -len(numbers) % lanes_for(dtype), numbers[-1], np.int32)
+    padded = np.full(round_up(len(numbers), panel_lanes(dtype)), numbers[-1], np.int32)
     padded[: len(numbers)] = numbers
     sums = np.zeros((3, len(padded)))
     sums[2] = np.inf
@@ -191,7 +191,7 @@ def balances(
     medoids: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     X, (n, d), dtype = frozen(points.values), points.shape, points.dtype
-    k, lanes = len(clusters.offsets) - 1, lanes_for(dtype)
+    k, lanes = len(clusters.offsets) - 1, panel_lanes(dtype)
     centers = X[:0].copy() if medoids is None else _padded_rows(X, medoids)
     norms = _short_norms(X, metric, clusters.terms)
     rows, row_norms = (_padded_rows(a, clusters.order) if len(a) else a for a in (X, norms))
@@ -244,7 +244,7 @@ def _sweep_given(
 def given_balances(
     distances: np.ndarray, columns: np.ndarray, clusters: Clusters, device: Device
 ) -> tuple[np.ndarray, np.ndarray]:
-    distances, lanes = frozen(distances), lanes_for(distances.dtype)
+    distances, lanes = frozen(distances), panel_lanes(distances.dtype)
     listed, sums = _in_panels(columns, distances.dtype)
     for_each(
         lambda i, j: _sweep_given(distances, listed[i:j], clusters, _Sums(*sums[:, i:j])),

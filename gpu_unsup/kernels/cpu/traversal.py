@@ -13,7 +13,7 @@ import numpy as np
 from gpu_unsup.kernels.cpu.compiling import dispatched, helper, inlined
 from gpu_unsup.kernels.cpu.lens import Points
 from gpu_unsup.kernels.cpu.metric import MANHATTAN
-from gpu_unsup.kernels.cpu.panels import lanes_for, new_list, new_panels, new_vectors, pack
+from gpu_unsup.kernels.cpu.panels import new_list, new_panels, new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE, expanded_tile, manhattan_tile, unfused_tile
 from gpu_unsup.kernels.cpu.tree import Tree
 from gpu_unsup.kernels.cpu.vectors import (
@@ -34,7 +34,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     store,
 )
 
-_SCREEN_LANES = lanes_for(np.float32)
+_SCREEN_LANES = panel_lanes(np.float32)
 _ROUND_UP = 1 + 2.0**-22
 
 
@@ -78,7 +78,7 @@ def new_scratch(points: Points, n_panels: int) -> Scratch:
         new_panels(n_panels, points.values.shape[1], dtype),
         new_panels(n_panels, points.sketches.shape[1], dtype),
         new_vectors(TILE, dtype),
-        new_list(2 * TILE * lanes_for(dtype)),
+        new_list(2 * TILE * panel_lanes(dtype)),
         np.empty((64, 4), np.int64),
     )
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_unsup._core.blocks import ceil_div
+from gpu_unsup._core.pool import for_each, split_rows, useful_threads
 from gpu_unsup.kernels.cpu.compiling import helper, inlined, kernel
 from gpu_unsup.kernels.cpu.panels import LIST_SLACK
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows, threads_for
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
     first_lanes,
@@ -171,7 +171,7 @@ def order_in_space(
     splits = np.empty(2**height, np.int32), np.empty(2**height)
     arguments = coordinates, rows, np.empty((2, n + LIST_SLACK), np.int32), leaf_rows, *splits
 
-    n_threads, depth = threads_for(n * height * (8 + 2 * n_axes)), 0
+    n_threads, depth = useful_threads(n * height * (8 + 2 * n_axes)), 0
     largest = min(_LARGEST_SUBTREE, n / (4 * n_threads)) if n_threads > 1 else _LARGEST_SUBTREE
     while depth < height:
         span = leaf_rows << height - depth

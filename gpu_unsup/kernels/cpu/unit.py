@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gpu_unsup._core.device import Device
+from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
-from gpu_unsup.kernels.cpu.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.vectors import (
     as_float64,
     first_lanes,

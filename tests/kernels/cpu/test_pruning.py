@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
+from gpu_unsup._core import pool
 from gpu_unsup._core.device import CPU
-from gpu_unsup.kernels.cpu import index, pool
+from gpu_unsup.kernels.cpu import index
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import space_of

@@ -1,4 +1,4 @@
-"""The one thread pool that CPU bodies run on.
+"""The one thread pool that CPU bodies and large copies run on.
 
 Numba's own (`parallel=True`) kills forked workers and can abort under two Python threads.
 """
@@ -45,7 +45,7 @@ def _executor(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gpu_unsup")
 
 
-def threads_for(cycles: float) -> int:
+def useful_threads(cycles: float) -> int:
     """How many threads this much work can keep busy."""
     return 1 if cycles < 2 * _SMALLEST_TASK else min(int(cycles / _SMALLEST_TASK), thread_count())
 
