@@ -11,6 +11,7 @@ from gpu_unsup.kernels.columns import HAS_INFINITY, Affine, column_sums, rescale
 from gpu_unsup.kernels.parts import Data, fold
 from gpu_unsup.kernels.placing import refuse_non_finite
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.widening import widened
 
 _LEAST_KEPT = 2.0**-12  # Of a sum of squares, once the mean's share is taken out.
 _ROUNDING = 8 * np.finfo(np.float64).eps
@@ -78,7 +79,7 @@ def _first_origin(rows: Rows) -> Array:
     row = rows.values[:1, :]
     if rows.weights is not None:  # A row of no weight could lie anywhere.
         row = xp.take(rows.values, xp.argmax(rows.weights, keepdims=True), axis=0)
-    return xp.astype(xp.where(xp.isfinite(row), row, 0.0), xp.float64)[0, :]
+    return widened(xp.where(xp.isfinite(row), row, 0.0), device)[0, :]
 
 
 def rescaled(affine: Affine, rows: Rows) -> Matrix:
@@ -106,7 +107,7 @@ def _rescaled_sparse(rows: Rows, factor: Array) -> Matrix:
 
     def scale(start: int, stop: int) -> None:
         scaled = xp.take(factor, indices[start:stop])
-        scaled *= data[start:stop]
+        scaled *= widened(data[start:stop], device)
         out[start:stop] = xp.astype(scaled, rows.dtype, copy=False)
 
     each_block(device, scale, blocks_for(device, data.shape[0], 16))

@@ -53,7 +53,7 @@ def kernel_matrix(formula: Formula, queries: Rows, points: Rows) -> Array:
     """K itself, of shape (m, n), in the rows' dtype. Making it takes as much memory again."""
     xp = points.device.xp
     if formula.name == "rbf":
-        values = distances_to_all(queries, xp.astype(points.values, xp.float64, copy=False))
+        values = distances_to_all(queries, points.widened().values)
         values *= values
         values *= -formula.gamma
         return xp.exp(values)

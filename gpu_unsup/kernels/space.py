@@ -138,8 +138,7 @@ def _on_the_globe(rows: Rows) -> Rows:
             "The haversine distance is only valid in 2 dimensions, latitude and longitude in "
             f"radians; X has {rows.shape[1]} columns."
         )
-    xp = rows.device.xp
-    angles = xp.astype(rows.values, xp.float64, copy=False)
+    xp, angles = rows.device.xp, rows.widened().values
     latitude, longitude = angles[:, 0], angles[:, 1]
     reach = xp.stack([xp.max(xp.abs(latitude)), xp.max(xp.abs(longitude))])
     _check_radians(*rows.device.read(reach))

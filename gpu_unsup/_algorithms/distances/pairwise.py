@@ -8,6 +8,7 @@ from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.widening import widened
 
 _FEWEST_TO_SCREEN = 16  # Queries that repay preparing the rows as centres.
 
@@ -28,7 +29,7 @@ def closest_rows(queries: Rows, rows: Rows, metric: Metric) -> tuple[Array, Arra
     for start, stop, block in distance_blocks(queries, rows, metric, bytes_per_pair=0):
         closest[start:stop] = found = xp.argmin(block, axis=1)
         chosen = xp.take_along_axis(block, found[:, None], axis=1)
-        least[start:stop] = xp.astype(chosen[:, 0], xp.float64)
+        least[start:stop] = widened(chosen[:, 0], device)
     return closest, least
 
 

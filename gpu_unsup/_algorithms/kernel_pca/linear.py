@@ -10,6 +10,7 @@ from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import stored_values
 from gpu_unsup.kernels.csr_products import csr_multiplier
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.widening import widened
 
 
 def features(kernel: str, rows: Rows) -> Rows:
@@ -18,7 +19,7 @@ def features(kernel: str, rows: Rows) -> Rows:
         return rows
     device, xp = rows.device, rows.device.xp
     # In float64, because the unit rows of data far from the origin differ only in late digits.
-    values = xp.astype(stored_values(rows.values), xp.float64)
+    values = widened(stored_values(rows.values), device, copy=True)
     if not rows.is_sparse:
         lengths = xp.sqrt(xp.vecdot(values, values))
         values /= xp.where(lengths > 0, lengths, 1.0)[:, None]

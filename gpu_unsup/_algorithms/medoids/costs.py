@@ -25,6 +25,7 @@ from gpu_unsup.kernels.swaps import (
     least_given_changes,
 )
 from gpu_unsup.kernels.take import take_rows
+from gpu_unsup.kernels.widening import widened
 
 _MOST_ROWS_STORED = 512  # Of those that tiles could measure again: so small a matrix saves calls.
 _FEWEST_COLUMNS_KEPT = 128  # Measuring rows so wide costs ten times as much as reading a distance.
@@ -118,14 +119,12 @@ class Stored:
         self._widens = matrix.dtype != device.xp.float64 and not may_be_float32
 
     def between(self, rows: Array, medoids: Array) -> Array:
-        xp = self.device.xp
-        return xp.astype(self._matrix[rows[:, None], medoids[None, :]], xp.float64, copy=False)
+        return widened(self._matrix[rows[:, None], medoids[None, :]], self.device)
 
     def batch(self, candidates: Array) -> Batch:
         if not self._widens:
             return _given(self._matrix, candidates, self.device)
-        xp = self.device.xp
-        columns = xp.astype(xp.take(self._matrix, candidates, axis=1), xp.float64)
+        columns = widened(self.device.xp.take(self._matrix, candidates, axis=1), self.device)
         return _given(columns, None, self.device)
 
 

@@ -18,6 +18,7 @@ from gpu_unsup.kernels.lists import Lists, line_of_each_entry, past_own
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import reduced_limit, space_of
 from gpu_unsup.kernels.take import take_rows
+from gpu_unsup.kernels.widening import widened
 
 _FEWEST_ROWS = 1_500
 _MOST_COLUMNS = 8
@@ -110,8 +111,8 @@ class MinkowskiSearch(Search):
         distances = device.empty(lines.shape[0], xp.float64)
 
         def measure(start: int, stop: int) -> None:
-            gaps = xp.astype(xp.take(queries.values, lines[start:stop], axis=0), xp.float64)
-            gaps -= xp.take(self.rows.values, lists.indices[start:stop], axis=0)
+            gaps = widened(xp.take(queries.values, lines[start:stop], axis=0), device)
+            gaps -= widened(xp.take(self.rows.values, lists.indices[start:stop], axis=0), device)
             columns = (xp.abs(gaps[:, column]) for column in range(d))
             if power == math.inf:
                 distances[start:stop] = reduce(xp.maximum, columns)

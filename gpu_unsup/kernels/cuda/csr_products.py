@@ -31,7 +31,7 @@ def _multiplier(
         return out
 
     def multiply(dense: Array) -> Array:
-        dense = device.adopt(xp.astype(dense, xp.float64, copy=False))
+        dense = device.adopt(widened(dense, device))
         return run(None, None, first_pieces, run(data, indices, cuts, dense))
 
     return multiply
