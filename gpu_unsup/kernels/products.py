@@ -4,6 +4,7 @@ from typing import Protocol
 
 from gpu_unsup._core.device import CPU, Array
 from gpu_unsup.kernels.bodies import bodies_for
+from gpu_unsup.kernels.columns import Rescaler
 from gpu_unsup.kernels.rows import Rows
 
 
@@ -20,12 +21,14 @@ class CentredProducts(Protocol):
     def times(self, columns: Array) -> Array:
         """A @ columns as float32. A row's result does not depend on the other rows."""
 
-    def met_non_finite(self) -> bool:
-        """Whether a product so far has met NaN or infinity in the rows. The host waits."""
 
+def centred_products(
+    rows: Rows, mean: Array, factor: float, mapping: Rescaler
+) -> CentredProducts | None:
+    """For dense, unchecked rows. None where a library's products of centred blocks are as fast.
 
-def centred_products(rows: Rows, mean: Array, factor: float) -> CentredProducts | None:
-    """For dense, unchecked rows. None where a library's products of centred blocks are as fast."""
+    A product that meets NaN or infinity makes `mapping.worst()` other than 0.
+    """
     if rows.device is CPU:
         return None
-    return bodies_for(rows.device, "products").centred_products(rows, mean, factor)
+    return bodies_for(rows.device, "products").centred_products(rows, mean, factor, mapping)

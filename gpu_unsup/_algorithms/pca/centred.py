@@ -39,10 +39,11 @@ class Centred:
         self.length, self.width = rows.shape[::-1] if turned else rows.shape
         self._fused = None
         if not rows.is_sparse:
-            self._fused = None if turned else centred_products(rows, self._mean, 1 / unit)
             zeros = self.device.full(len(mean), 0.0, self.xp.float64)
             factor = zeros + 1 / unit
             self._rescaler = rescaler(rows.values, self.device, Affine(self._mean, factor, zeros))
+            if not turned:
+                self._fused = centred_products(rows, self._mean, 1 / unit, self._rescaler)
 
     def blocks(self, least_rows: int = _LEAST_ROWS) -> Blocks:
         return blocks_for(self.device, self.length, 8 * self.width, least_rows)
@@ -115,7 +116,7 @@ class Centred:
 
     def check_values(self) -> None:
         """Refuse any NaN or infinity that the products so far have met."""
-        if self._rescaler.worst() or (self._fused and self._fused.met_non_finite()):
+        if self._rescaler.worst():
             refuse_non_finite(self.rows)
 
 

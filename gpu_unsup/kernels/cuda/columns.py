@@ -28,15 +28,15 @@ class Rescaler:
     def __init__(self, values: Array, device: Device, affine: Affine) -> None:
         self._values, self._device, self._affine = values, device, affine
         self._launch = Launcher(device, values.dtype)
-        self._worst = device.full(1, 0, device.xp.int32)
+        self.worst_read = device.full(1, 0, device.xp.int32)
 
     def fill(self, out: Array, first_row: int, first_column: int) -> None:
         (n, width), d = out.shape, self._values.shape[1]
         strands = _count_strands(n, width)
         source = self._values, first_row * d + first_column, d, n, width
         targets = (out, None) if out.dtype == self._values.dtype else (None, out)
-        arguments = *source, *self._affine, strands, *targets, self._worst
+        arguments = *source, *self._affine, strands, *targets, self.worst_read
         self._launch("rescale_columns", threads_for(strands * width), *arguments)
 
     def worst(self) -> int:
-        return int(self._device.read(self._worst)[0])
+        return int(self._device.read(self.worst_read)[0])

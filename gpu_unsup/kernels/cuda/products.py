@@ -3,6 +3,7 @@
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks, working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.catalog import TILE_ROWS
+from gpu_unsup.kernels.cuda.columns import Rescaler
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
 from gpu_unsup.kernels.cuda.split import (
     BLOCK_POINTS,
@@ -19,10 +20,10 @@ _RUN_ROWS = 4096
 
 
 class CentredProducts:
-    def __init__(self, rows: Rows, mean: Array, factor: float) -> None:
+    def __init__(self, rows: Rows, mean: Array, factor: float, not_finite: Array) -> None:
         self._rows, self._mean, self._factor = rows, mean, factor
         self._launch = Launcher(rows.device, rows.dtype)
-        self._not_finite = rows.device.full(1, 0, rows.device.xp.int32)
+        self._not_finite = not_finite
 
     def cross(self) -> Array:
         (n, d), launch, device = self._rows.shape, self._launch, self._rows.device
@@ -58,15 +59,14 @@ class CentredProducts:
             del left, arguments
         return out
 
-    def met_non_finite(self) -> bool:
-        return bool(self._rows.device.read(self._not_finite)[0])
-
 
 def _batch(values_each: int) -> int:
     return max(1, min(3 * working_memory() // 16, MOST_VALUES) // values_each)
 
 
-def centred_products(rows: Rows, mean: Array, factor: float) -> CentredProducts | None:
+def centred_products(
+    rows: Rows, mean: Array, factor: float, mapping: Rescaler
+) -> CentredProducts | None:
     is_single = rows.dtype == rows.device.xp.float32
     suits = is_single and _LEAST_COLUMNS <= rows.shape[1] <= _MOST_COLUMNS
-    return CentredProducts(rows, mean, factor) if suits else None
+    return CentredProducts(rows, mean, factor, mapping.worst_read) if suits else None

@@ -26,11 +26,12 @@ def results(rows: Rows, X: np.ndarray) -> Results:
         yield "products", csr_multiplier(rows.values, device)(device.put(X[:5].T))
         yield "dense rows", csr_dense_rows(rows.values, device.put(np.arange(5)), device)
         return
+    mapping = rescaler(rows.values, device, affine)
     for what, dtype in ("rescaled values", rows.dtype), ("widened values", device.xp.float64):
         out = device.empty((n - 2, d - 1), dtype)
-        rescaler(rows.values, device, affine).fill(out, 2, 1)
+        mapping.fill(out, 2, 1)
         yield what, out
-    products, gaps = centred_products(rows, affine.before, 1.0), X - X[0]
+    products, gaps = centred_products(rows, affine.before, 1.0, mapping), X - X[0]
     yield "cross products", products.cross() if products else device.put(gaps.T @ gaps)
     columns = device.put(X[:5].T)
     yield "scores", products.times(columns) if products else device.put(gaps @ X[:5].T)
