@@ -54,6 +54,13 @@ def take_in_labels(
     return numbered._replace(codes=move(numbered.codes, home, device))
 
 
+def distinct_labels(labels: Any, numbered: Labels) -> np.ndarray:
+    """The label that each code stands for. Both arguments are on the host."""
+    members = np.empty(numbered.n_distinct, np.intp)
+    members[numbered.codes] = np.arange(len(numbered.codes))
+    return _host_array(labels, "labels").ravel()[members]
+
+
 def check_scorable(labels: Labels) -> None:
     """Scores that compare distances within clusters and between them need some of each."""
     if not 1 < labels.n_distinct < labels.codes.shape[0]:

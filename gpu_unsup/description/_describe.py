@@ -11,7 +11,7 @@ import numpy as np
 
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.intake import is_lazy, to_host
-from gpu_unsup._core.labels import take_in_labels
+from gpu_unsup._core.labels import distinct_labels, take_in_labels
 from gpu_unsup.description._description import Description
 
 
@@ -51,16 +51,15 @@ def describe_clusters(
         table = _as_matrix(frame)
     names = _checked_names(table, names)
     labels = to_host(labels)
-    codes, n_clusters = take_in_labels(labels, CPU, n_rows=len(table))
+    codes, n_clusters = numbered = take_in_labels(labels, CPU, n_rows=len(table))
     if not n_clusters:
         raise ValueError("frame has no rows to describe.")
     # NumPy sorts the narrow integer types by radix.
     order = np.argsort(codes.astype(np.min_scalar_type(n_clusters)), kind="stable")
     sizes = np.bincount(codes)
     edges = np.cumulative_sum(sizes, include_initial=True)
-    distinct = np.asarray(labels).ravel()[order[edges[:-1]]]
 
-    found = Description(distinct, sizes, {}, {}, {}, {}, {})
+    found = Description(distinct_labels(labels, numbered), sizes, {}, {}, {}, {}, {})
     for name, column in _columns(table, names):
         if isinstance(column, np.ndarray):
             grouped = column.take(order).astype(np.float64, copy=False)

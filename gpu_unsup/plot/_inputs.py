@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.intake import to_host
-from gpu_unsup._core.labels import take_in_labels
+from gpu_unsup._core.labels import distinct_labels, take_in_labels
 from gpu_unsup.plot._style import NOISE, colours, shortened
 
 
@@ -31,11 +31,9 @@ class Groups(NamedTuple):
 
 def groups_of(labels: Any, n_rows: int) -> Groups:
     labels = to_host(labels)
-    codes, n_distinct = take_in_labels(labels, CPU, n_rows=n_rows)
-    members = np.empty(n_distinct, np.intp)
-    members[codes] = np.arange(n_rows)
-    every = np.asarray(labels, object if isinstance(labels, list | tuple) else None).ravel()
-    distinct = every[members].astype(str if every.dtype.kind in "mM" else object).astype(object)
+    codes, n_distinct = numbered = take_in_labels(labels, CPU, n_rows=n_rows)
+    distinct = distinct_labels(labels, numbered)
+    distinct = distinct.astype(str if distinct.dtype.kind in "mM" else object).astype(object)
     is_noise = distinct == -1
     # Cluster 3 has one colour in every plot, even where cluster 2 is absent.
     is_numbered = set(distinct[~is_noise]) <= set(range(n_distinct + 20))
