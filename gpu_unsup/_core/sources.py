@@ -25,7 +25,7 @@ def is_stored(X: Any) -> bool:
     return is_instance(X, "zarr", "Array") or is_instance(X, "h5py", "Dataset")
 
 
-def working_dtype(dtype: np.dtype, name: str) -> np.dtype:
+def _working_dtype(dtype: np.dtype, name: str) -> np.dtype:
     if dtype.kind not in "biuf":
         raise ValueError(f"{name} has dtype {dtype}. Store it as real numbers.")
     return np.dtype(np.float32 if (dtype.kind, dtype.itemsize) == ("f", 4) else np.float64)
@@ -50,7 +50,7 @@ class Source:
     def __init__(self, array: Any, name: str = "X") -> None:
         self.array, self.name = array, name
         self.shape: tuple[int, int] = array.shape
-        self.dtype = working_dtype(array.dtype, name)
+        self.dtype = _working_dtype(array.dtype, name)
 
     @property
     def n_bytes(self) -> int:

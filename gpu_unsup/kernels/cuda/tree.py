@@ -80,7 +80,7 @@ class Tree:
         """Some of the tree's own points, which keep their numbers."""
         return self._in_order(self.points.values, self.points.scales, rows, *self._sketches)
 
-    def arrange(self, space: Space, *, reorder: bool = True) -> Points:
+    def arrange(self, space: Space, *, reorder: bool) -> Points:
         """Put a space in leaves. If it is float64, the tree must be."""
         return self._arrange(space, self._along_axes(space), reorder)
 
