@@ -8,19 +8,22 @@ from typing import Any, NamedTuple
 from bench.targets import Target
 
 OURS = "gpu_unsup"
+SKLEARN = "sklearn"
 
 
 class Settings(NamedTuple):
     fashion_mnist: Path
     max_rows: int | None
     rehearse: bool  # GPU cases run on the CPU, with NumPy in CuPy's place.
+    reshape: int = 0  # If not 0, the seed of other shapes and data for the grid.
+    device: str = "cpu"  # Ours, in the grid.
+    kept_data: Path | None = None  # A folder for data that is slow to load.
 
 
 class Contestant(NamedTuple):
     name: str
     module: str  # Without it, the contestant is shown as missing.
     prepare: Callable[[Any], Callable[[], Any]]  # From the job to the call that is timed.
-    is_timed_once: bool = False  # For one whose call takes far longer than any compiling.
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,8 @@ class Case:
     best_loss: Callable[[Any], float] | None = None  # Of a job, found without this library.
     tolerance: float = 1e-3  # The share by which a loss may exceed that.
     target: Target | None = None
-    rounds: int = 3
+    # In place of `best_loss`: the loss must be "near" or "below" the first contestant's.
+    agrees_with_first: str | None = None
     needs_gpu: bool = False
 
 

@@ -1,18 +1,22 @@
 """The benchmarks' options, and their additions to pytest-benchmark's report and JSON."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from bench.case import Settings
-from bench.report import compare
+from bench.report import compare, summary
+from bench.worker import Field
 from gpu_unsup.timing import Outcome, markdown
 
 OUTCOMES = pytest.StashKey[list[Outcome]]()
 
+_OPTIONS = Settings._fields[:-1]
 _PEERS = (
     "faiss",
     "scikit-learn-intelex",
@@ -43,6 +47,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="the folder with its idx3-ubyte.gz files (default: where Debian installs them)",
     )
     group.addoption("--max-rows", type=int, help="shrink the data, to try a case quickly")
+    group.addoption(
+        "--reshape", type=int, default=0, help="the seed of other shapes and data for the grid"
+    )
+    group.addoption("--device", default="cpu", help="where the grid runs ours (default: cpu)")
     group.addoption("--gpu", action="store_true", help="run the GPU cases instead of the CPU's")
     group.addoption("--rehearse", action="store_true", help="run the GPU cases on the CPU")
 
@@ -52,9 +60,16 @@ def pytest_configure(config: pytest.Config) -> None:
     config.option.benchmark_quiet = True  # Its table for each case would bury the ratios.
 
 
-@pytest.fixture
-def settings(pytestconfig: pytest.Config) -> Settings:
-    return Settings(*map(pytestconfig.getoption, Settings._fields))
+@pytest.fixture(scope="session")
+def settings(pytestconfig: pytest.Config) -> Iterator[Settings]:
+    with TemporaryDirectory() as folder:
+        yield Settings(*map(pytestconfig.getoption, _OPTIONS), kept_data=Path(folder))
+
+
+@pytest.fixture(scope="session")
+def field() -> Iterator[Field]:
+    with Field() as workers:
+        yield workers
 
 
 @pytest.fixture
@@ -74,7 +89,7 @@ def pytest_benchmark_update_machine_info(machine_info: dict) -> None:
 
 
 def pytest_benchmark_update_json(config: pytest.Config, output_json: dict) -> None:
-    output_json["settings"] = {name: str(config.getoption(name)) for name in Settings._fields}
+    output_json["settings"] = {name: str(config.getoption(name)) for name in _OPTIONS}
     output_json["outcomes"] = [asdict(outcome) for outcome in config.stash[OUTCOMES]]
     output_json["ratios"] = compare(config.stash[OUTCOMES])
     if config.getoption("gpu") and not config.getoption("rehearse"):
@@ -88,7 +103,7 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     if not config.stash[OUTCOMES]:
         return
     terminalreporter.section("the fastest peer's time over ours")
-    for line in markdown(compare(config.stash[OUTCOMES])):
+    for line in *markdown(compare(config.stash[OUTCOMES])), "", summary(config.stash[OUTCOMES]):
         terminalreporter.line(line)
     for outcome in config.stash[OUTCOMES]:
         if outcome.detail:

@@ -10,6 +10,12 @@ class Target(NamedTuple):
     text: str
     is_met: Callable[[float, float], bool]  # Of our seconds and the fastest peer's.
     needs_peer: bool = True
+    is_against_sklearn: bool = False  # And not against the fastest peer.
+
+
+_NOTICED_SECONDS = 0.005
+
+NO_SLOWER = Target("1x sklearn", lambda ours, peer: ours <= max(peer, _NOTICED_SECONDS), True, True)
 
 
 def faster(times: float) -> Target:

@@ -4,15 +4,15 @@ from typing import Any
 
 import pytest
 
-from bench.case import OURS, Case, Missing, Settings, WrongAnswer
+from bench.case import OURS, Case, Contestant, Missing, Settings, WrongAnswer
 from bench.cases import CASES
-from bench.worker import Clock, Worker, best_loss
+from bench.worker import Field
 from gpu_unsup.timing import Outcome
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     entries = [
-        pytest.param(case, contestant.name, id=f"{case.name}-{contestant.name}")
+        pytest.param(case, contestant, id=f"{case.name}-{contestant.name}")
         for case in CASES.values()
         if case.needs_gpu == metafunc.config.getoption("gpu")
         for contestant in case.contestants
@@ -20,35 +20,63 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     metafunc.parametrize(("case", "contestant"), entries)
 
 
-@pytest.mark.benchmark(timer=Clock.now)
+class Replay:
+    """Hands pytest-benchmark the times that a worker took, without those of talking to it."""
+
+    seconds = 0.0
+
+    @classmethod
+    def now(cls) -> float:
+        return cls.seconds
+
+    @classmethod
+    def record(cls, benchmark: Any, times: list[float]) -> None:
+        remaining = iter(times)
+
+        def advance() -> None:
+            cls.seconds += next(remaining)
+
+        benchmark.pedantic(advance, rounds=len(times))
+
+
+def _check(case: Case, loss: float, expected: float | None) -> None:
+    if expected is None:
+        return
+    excess = abs(loss - expected) if case.agrees_with_first == "near" else loss - expected
+    if not excess <= case.tolerance * abs(expected):
+        raise WrongAnswer(f"its answer comes to {loss:.6g}, the reference's to {expected:.6g}")
+
+
+@pytest.mark.benchmark(timer=Replay.now)
 def test_case(
-    benchmark: Any, case: Case, contestant: str, settings: Settings, outcomes: list[Outcome]
+    benchmark: Any,
+    case: Case,
+    contestant: Contestant,
+    settings: Settings,
+    outcomes: list[Outcome],
+    field: Field,
 ) -> None:
     benchmark.group = case.name
-    outcome = Outcome(case.name, contestant)
+    outcome = Outcome(case.name, contestant.name)
     outcomes.append(outcome)
     try:
-        with Worker() as worker:
-            worker.prepare(case.name, contestant, settings)
-            once = next(each for each in case.contestants if each.name == contestant).is_timed_once
-            warmups, rounds = (0, 1) if once else (1, case.rounds)
-            benchmark.pedantic(worker.run, warmup_rounds=warmups, rounds=rounds)
-            outcome.seconds = benchmark.stats["min"]
+        with field.worker(contestant.name, contestant.module) as worker:
+            times = worker.measure(case.name, contestant.name, settings)
+            Replay.record(benchmark, times)
+            outcome.seconds = min(times)
             outcome.loss = worker.judge()
         if case.best_loss:
-            best = best_loss(case.name, settings)
-            if not outcome.loss <= best * (1 + case.tolerance):
-                raise WrongAnswer(f"its loss is {outcome.loss:.6g}, the reference's {best:.6g}")
+            _check(case, outcome.loss, field.best_loss(case.name, settings))
+        elif case.agrees_with_first:
+            first = next(each for each in outcomes if each.case == case.name)
+            _check(case, outcome.loss, first.loss)
         outcome.status = "ok"
-    except KeyboardInterrupt:
-        benchmark.has_error = True  # Or its lack of times would take the whole report with it.
-        raise
     except Missing as error:
         outcome.status, outcome.detail = "missing", str(error)
         pytest.skip(outcome.detail)
     except Exception as error:
         outcome.status = "wrong answer" if isinstance(error, WrongAnswer) else "failed"
         outcome.detail = str(error)
-        if contestant == OURS:
+        if contestant.name == OURS:
             raise
         pytest.xfail(outcome.detail)  # Another library's fault is a finding, not a failure.

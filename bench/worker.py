@@ -1,6 +1,10 @@
-"""A case's contestants, each in a worker of its own."""
+"""The contestants, each in a worker of its own that lasts for the run."""
 
-from functools import cache, partial
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.util import find_spec
 
 from bench.case import Contestant, Missing, Settings
@@ -8,40 +12,61 @@ from bench.cases import CASES
 from gpu_unsup import timing
 
 _LONGEST_CALL = 180  # Seconds. A peer that hangs must not hold up the run.
-
-
-class Clock:
-    """Time that passes only inside workers' timed calls, which leaves out talking to them."""
-
-    seconds = 0.0
-
-    @classmethod
-    def now(cls) -> float:
-        return cls.seconds
+_REPEATING_SECONDS = 1
+_MOST_CALLS = 30
+# A first call of so many seconds is not repeated, since compiling cannot explain it.
+_TIMED_ONCE = {"cupy": 20} | dict.fromkeys(
+    ("sklearn", "sklearnex", "scipy", "faiss", "fastcluster", "kmedoids", "pandas", "tsne_h2pack"),
+    3,
+)
 
 
 class Worker(timing.Worker):
-    def prepare(self, case: str, contestant: str, settings: Settings) -> None:
-        module = _find(case, contestant).module
+    def measure(self, case: str, contestant: str, settings: Settings) -> list[float]:
+        """The seconds of each call."""
+        self.enter(partial(_entry, case, contestant, settings))
+        times = [self.time(_LONGEST_CALL)]
+        if times[0] < _TIMED_ONCE.get(_find(case, contestant).module, _LONGEST_CALL):
+            while sum(times[1:]) < _REPEATING_SECONDS and len(times) < _MOST_CALLS:
+                times.append(self.time(_LONGEST_CALL))
+        return times
+
+
+class Field(ExitStack):
+    """The workers. Starting one for each case would take longer than most cases do."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._workers: dict[str, Worker] = {}
+        self._best_losses: dict[str, float] = {}
+
+    @contextmanager
+    def worker(self, name: str, module: str) -> Iterator[Worker]:
         if find_spec(module) is None:
             raise Missing(f"{module} is not installed")
-        self.enter(partial(_entry, case, contestant, settings))
+        if name not in self._workers:
+            self._workers[name] = self.enter_context(Worker())
+        worker = self._workers[name]
+        try:
+            yield worker
+        except BaseException:  # It may be stuck, dead, or holding its job.
+            self._workers.pop(name).kill()
+            raise
+        worker.leave()
+        worker.call(_free_memory)
 
-    def run(self) -> None:
-        Clock.seconds += self.time(_LONGEST_CALL)
-
-
-@cache
-def best_loss(case: str, settings: Settings) -> float:
-    with Worker() as worker:
-        return worker.call(_best_loss, case, settings)
+    def best_loss(self, case: str, settings: Settings) -> float:
+        if case not in self._best_losses:
+            with self.worker("reference", "numpy") as worker:
+                self._best_losses[case] = worker.call(_best_loss, case, settings)
+        return self._best_losses[case]
 
 
 def _find(case: str, contestant: str) -> Contestant:
     return next(each for each in CASES[case].contestants if each.name == contestant)
 
 
-# These two run in the worker. They go by names, because cases hold closures, which do not pickle.
+# The rest runs in a worker. Cases go by name, because they hold closures, which do not pickle.
 def _entry(case: str, contestant: str, settings: Settings) -> timing.Entry:
     job = CASES[case].load(settings)
     return timing.Entry(_find(case, contestant).prepare(job), partial(CASES[case].loss, job))
@@ -49,3 +74,11 @@ def _entry(case: str, contestant: str, settings: Settings) -> timing.Entry:
 
 def _best_loss(case: str, settings: Settings) -> float:
     return CASES[case].best_loss(CASES[case].load(settings))
+
+
+def _free_memory() -> None:
+    gc.collect()
+    if cupy := sys.modules.get("cupy"):
+        cupy.get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()

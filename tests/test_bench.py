@@ -41,10 +41,8 @@ def test_the_mixture_reference_is_em(covariance_type):
 
 def test_a_contestant_that_never_answers_is_stopped(monkeypatch):
     monkeypatch.setattr(worker, "_LONGEST_CALL", 0)
-    with worker.Worker() as contestant:
-        contestant.prepare("startup_import", "sklearn", Settings(Path(), None, False))
-        with pytest.raises(TimeoutError, match="no answer"):
-            contestant.run()
+    with worker.Worker() as contestant, pytest.raises(TimeoutError, match="no answer"):
+        contestant.measure("startup_import", "sklearn", Settings(Path(), None, False))
 
 
 @pytest.mark.parametrize("shift", [1, 5, -5])
@@ -129,7 +127,7 @@ def test_an_interrupted_benchmark_leaves_the_earlier_ones_reported(tmp_path, mon
         "from bench import worker\n"
         "def stop(*_): raise KeyboardInterrupt\n"
         "def pytest_runtest_setup(item):\n"
-        "    if 'sklearn' in item.name: worker.Worker.run = stop\n"
+        "    if 'sklearn' in item.name: worker.Worker.measure = stop\n"
     )
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{gpu.ROOT}")
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # It would turn the timing off.

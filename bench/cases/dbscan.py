@@ -85,7 +85,7 @@ def _grid(job: Job) -> Callable[[], Any]:
 _OURS = on_device(OURS, "gpu_unsup", _ours)
 _SKLEARN = Contestant("sklearn", "sklearn", _sklearn)
 _GRID = Contestant("dbscan", "dbscan", _grid)  # It takes up to 20 columns.
-_INTEL = Contestant("sklearnex", "sklearnex", partial(_estimator, "sklearnex.cluster"))
+_INTEL = Contestant("intelex", "sklearnex", partial(_estimator, "sklearnex.cluster"))
 _CUML = on_device("cuml", "cuml", partial(_estimator, "cuml.cluster"))
 _FLASHLIB = flashlib(lambda library, X, job: library.flash_dbscan(X, job.eps, job.min_samples))
 
@@ -98,17 +98,16 @@ def on_cpu(
     target: Target | None = None,
     *,
     n_rows: int | None = None,
-    rounds: int = 3,
 ) -> Case:
     def load(settings: Settings) -> Job:
         return Job(dataset(settings)[:n_rows], eps)
 
-    return Case(name, load, [_OURS, _SKLEARN, *peers], noise_share, target=target, rounds=rounds)
+    return Case(name, load, [_OURS, _SKLEARN, *peers], noise_share, target=target)
 
 
 def ten_million(name: str, n_neighbors: int) -> Case:
     load = partial(islands, 10_000_000, 2, n_neighbors)
-    return Case(name, load, [_OURS, _GRID], noise_share, target=within(8), rounds=1)
+    return Case(name, load, [_OURS, _GRID], noise_share, target=within(8))
 
 
 def on_gpu(name: str, shape: tuple[int, int], peers: list[Contestant], seconds: float) -> Case:
@@ -120,20 +119,20 @@ def on_gpu(name: str, shape: tuple[int, int], peers: list[Contestant], seconds: 
 
 
 CASES = [
-    on_cpu("dbscan_cities", datasets.cities, 0.3, [_GRID], faster(2), rounds=10),
-    on_cpu("dbscan_flights", datasets.flights, 0.5, [_GRID], faster(4), n_rows=100_000, rounds=2),
+    on_cpu("dbscan_cities", datasets.cities, 0.3, [_GRID], faster(2)),
+    on_cpu("dbscan_flights", datasets.flights, 0.5, [_GRID], faster(4), n_rows=100_000),
     on_cpu("dbscan_fashion50", datasets.fashion50, 2.5, [_INTEL], faster(2), n_rows=40_000),
     ten_million("dbscan_10m_sparse", 10),
     ten_million("dbscan_10m_dense", 10_000),
     # The target for small fits is scikit-learn's time.
-    on_cpu("dbscan_iris", datasets.iris, 0.55, [], faster(1), rounds=20),
-    on_cpu("dbscan_digits", datasets.digits, 22.5, [], faster(1), rounds=10),
+    on_cpu("dbscan_iris", datasets.iris, 0.55, [], faster(1)),
+    on_cpu("dbscan_digits", datasets.digits, 22.5, [], faster(1)),
     on_cpu("dbscan_pixels", datasets.pixels, 0.01, [_GRID], n_rows=60_000),
     on_cpu("dbscan_blobs", datasets.blobs(30_000, 16, 20, np.float64), 14, [_INTEL]),
     on_gpu(
         "gpu_dbscan_1m_x2",
         (1_000_000, 2),
-        [_CUML, _FLASHLIB, _SKLEARN._replace(is_timed_once=True)],
+        [_CUML, _FLASHLIB, _SKLEARN],
         0.02,
     ),
     on_gpu("gpu_dbscan_37m_x3", (37_000_000, 3), [], 0.15),

@@ -92,9 +92,7 @@ def silhouette(
         return Job(X, pairwise_distances_argmin(X, X[: min(k, X.shape[0] // 2)]), metric)
 
     contestants = _contestants("sklearn.metrics", "silhouette_samples")
-    return Case(
-        name, load, contestants, silhouette_error, target=target, rounds=2 if n > 2000 else 10
-    )
+    return Case(name, load, contestants, silhouette_error, target=target)
 
 
 def pairwise(name: str, dataset: Dataset, n: int, metric: str) -> Case:
@@ -123,6 +121,5 @@ CASES = [
         _embedded_fashion,
         _contestants("sklearn.manifold", "trustworthiness"),
         _trust_error,
-        rounds=2,
     ),
 ]

@@ -40,7 +40,7 @@ def _plain(job: Job) -> Any:
 
 _CONTESTANTS = [
     on_device(OURS, "gpu_unsup", _ours),
-    on_device("plain_cupy", "cupy", lambda job: partial(_plain, job))._replace(is_timed_once=True),
+    on_device("plain_cupy", "cupy", lambda job: partial(_plain, job)),
 ]
 CASES = [
     Case(
@@ -49,7 +49,6 @@ CASES = [
         _CONTESTANTS,
         silhouette_error,
         target=within(3),
-        rounds=2,
         needs_gpu=True,
     )
 ]

@@ -86,12 +86,11 @@ def on_cpu(
     target: Target,
     *,
     n_rows: int | None = None,
-    rounds: int = 3,
 ) -> Case:
     def load(settings: Settings) -> Job:
         return Job(dataset(settings)[:n_rows], *sizes, peer.prepare)
 
-    return Case(name, load, [_OURS, peer], disagreement, target=target, rounds=rounds)
+    return Case(name, load, [_OURS, peer], disagreement, target=target)
 
 
 def _topics_on_gpu(settings: Settings) -> Job:
@@ -104,8 +103,8 @@ CASES = [
     on_cpu("hdbscan_topics", topics, (15, 15), _FAST, faster(2)),
     on_cpu("hdbscan_fashion50", datasets.fashion50, (15, 5), _SKLEARN, faster(2), n_rows=10_000),
     # The target for small fits is scikit-learn's time.
-    on_cpu("hdbscan_iris", datasets.iris, (5, 5), _SKLEARN, faster(1), rounds=20),
-    on_cpu("hdbscan_digits", datasets.digits, (20, 20), _SKLEARN, faster(1), rounds=5),
+    on_cpu("hdbscan_iris", datasets.iris, (5, 5), _SKLEARN, faster(1)),
+    on_cpu("hdbscan_digits", datasets.digits, (20, 20), _SKLEARN, faster(1)),
     Case(
         "gpu_hdbscan_topics",
         _topics_on_gpu,

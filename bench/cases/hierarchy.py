@@ -92,12 +92,11 @@ def on_cpu(
     n_rows: int | None,
     contestants: list[Contestant],
     target: Target | None = None,
-    rounds: int = 1,
 ) -> Case:
     def load(settings: Settings) -> Job:
         return Job(dataset(settings)[:n_rows], name.partition("_")[0])
 
-    return Case(name, load, contestants, total_height, target=target, rounds=rounds)
+    return Case(name, load, contestants, total_height, target=target)
 
 
 def _squares(_: Settings) -> np.ndarray:
@@ -111,17 +110,15 @@ def _load_on_gpu(settings: Settings) -> Job:
 
 
 CASES = [
-    on_cpu("ward_cities", datasets.cities, 50_000, [_OURS, _FASTCLUSTER], faster(20), 2),
+    on_cpu("ward_cities", datasets.cities, 50_000, [_OURS, _FASTCLUSTER], faster(20)),
     on_cpu("ward_fashion50", datasets.fashion50, 20_000, [_OURS, _FASTCLUSTER], faster(8)),
     on_cpu("average_fashion50", datasets.fashion50, 20_000, [_OURS, _FASTCLUSTER], faster(3)),
-    on_cpu("single_cities", datasets.cities, None, [_OURS, _MST], faster(1), 5),
+    on_cpu("single_cities", datasets.cities, None, [_OURS, _MST], faster(1)),
     on_cpu("complete_flights", datasets.flights, 10_000, [_OURS, _FASTCLUSTER]),
-    on_cpu("ward_squares", _squares, None, [_OURS, _FASTCLUSTER], faster(1), 3),
+    on_cpu("ward_squares", _squares, None, [_OURS, _FASTCLUSTER], faster(1)),
     # The target for small fits is scikit-learn's time.
-    on_cpu("ward_iris", datasets.iris, None, _ESTIMATORS, faster(1), 20),
-    on_cpu("single_iris", datasets.iris, None, _ESTIMATORS, faster(1), 20),
-    on_cpu("average_digits", datasets.digits, None, _ESTIMATORS, faster(1), 10),
-    Case(
-        "gpu_ward", _load_on_gpu, [_OURS], total_height, target=within(10), rounds=1, needs_gpu=True
-    ),
+    on_cpu("ward_iris", datasets.iris, None, _ESTIMATORS, faster(1)),
+    on_cpu("single_iris", datasets.iris, None, _ESTIMATORS, faster(1)),
+    on_cpu("average_digits", datasets.digits, None, _ESTIMATORS, faster(1)),
+    Case("gpu_ward", _load_on_gpu, [_OURS], total_height, target=within(10), needs_gpu=True),
 ]

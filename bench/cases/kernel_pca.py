@@ -53,13 +53,13 @@ def least_inverse_variance(job: Job) -> float:
 
 
 def kernel_pca(
-    name: str, dataset: Dataset, n_rows: int, k: int, kernel: str, target: Target, rounds: int = 3
+    name: str, dataset: Dataset, n_rows: int, k: int, kernel: str, target: Target
 ) -> Case:
     def load(settings: Settings) -> Job:
         return Job(dataset(settings)[:n_rows], k, kernel)
 
     judges = inverse_variance, least_inverse_variance
-    return Case(name, load, _CONTESTANTS, *judges, target=target, rounds=rounds)
+    return Case(name, load, _CONTESTANTS, *judges, target=target)
 
 
 CASES = [
@@ -68,6 +68,6 @@ CASES = [
     kernel_pca("kpca_fashion", datasets.fashion, 6000, 5, "rbf", faster(2)),
     kernel_pca("kpca_fashion_cosine", datasets.fashion, 6000, 5, "cosine", faster(2)),
     # The target for small fits is scikit-learn's time.
-    kernel_pca("kpca_iris", datasets.iris, 150, 2, "rbf", faster(1), rounds=20),
-    kernel_pca("kpca_digits", datasets.digits, 1797, 2, "poly", faster(1), rounds=5),
+    kernel_pca("kpca_iris", datasets.iris, 150, 2, "rbf", faster(1)),
+    kernel_pca("kpca_digits", datasets.digits, 1797, 2, "poly", faster(1)),
 ]

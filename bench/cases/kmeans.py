@@ -113,15 +113,12 @@ def lloyd(
     target: Target | None = None,
     *,
     faiss: bool = True,
-    rounds: int = 3,
 ) -> Case:
     """A fixed number of iterations from a given start."""
     contestants = _estimators(fit_from_start, tuple(_ESTIMATORS))
     contestants += [Contestant("faiss", "faiss", _faiss_from_start)] if faiss else []
     load = partial(_from_start, dataset, k, n_iter)
-    return Case(
-        name, load, contestants, checks.inertia, checks.lloyd_inertia, target=target, rounds=rounds
-    )
+    return Case(name, load, contestants, checks.inertia, checks.lloyd_inertia, target=target)
 
 
 def seeded(
@@ -154,13 +151,13 @@ _MINI_BATCH_FITS = _estimators(_fit_each_seed, (OURS, "sklearn"), "MiniBatchKMea
 _NOISE = datasets.noise(200_000, 64)
 
 CASES = [
-    lloyd("lloyd_pixels", datasets.pixels, 64, 50, faster(4), rounds=8),
-    lloyd("lloyd_flights", datasets.flights, 20, 50, faster(3), rounds=8),
+    lloyd("lloyd_pixels", datasets.pixels, 64, 50, faster(4)),
+    lloyd("lloyd_flights", datasets.flights, 20, 50, faster(3)),
     lloyd("lloyd_fashion", datasets.fashion, 256, 25, faster(2.5)),
     lloyd("lloyd_noise", _NOISE, 256, 20, faster(1.3)),
     seeded("kmeans_fashion50", datasets.fashion50, 100, _WHOLE_FITS, target=faster(4)),
-    seeded("warm_iris", datasets.iris, 3, _PLAIN_FITS, (0,), target=faster(1), rounds=100),
-    seeded("warm_digits", datasets.digits, 10, _PLAIN_FITS, (0,), target=faster(1), rounds=50),
+    seeded("warm_iris", datasets.iris, 3, _PLAIN_FITS, (0,), target=faster(1)),
+    seeded("warm_digits", datasets.digits, 10, _PLAIN_FITS, (0,), target=faster(1)),
     seeded("minibatch_fashion50", datasets.fashion50, 100, _MINI_BATCH_FITS),
     lloyd("lloyd_tfidf", datasets.tfidf, 40, 20, faiss=False),
     lloyd("lloyd_tall", datasets.blobs(2_000_000, 13, 30, np.float64), 7, 15),
@@ -183,13 +180,11 @@ CASES = [
             Contestant("faiss", "faiss", _faiss_predict),
         ],
         lambda job, labels: checks.inertia(job, Fit(job.start, labels)),
-        rounds=10,
     ),
     Case(
         "transform_fashion50",
         partial(_from_start, datasets.fashion50, 100, 0),
         _estimators(partial(_call_fitted, "transform"), (OURS, "sklearn", "intelex")),
         checks.distance_error,
-        rounds=10,
     ),
 ]

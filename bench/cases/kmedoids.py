@@ -56,13 +56,12 @@ def medoids(
     k: int,
     metric: str = "euclidean",
     target: Target = _THRICE,
-    rounds: int = 1,
 ) -> Case:
     def load(settings: Settings) -> Job:
         return Job(dataset(settings)[:n_rows], k, metric)
 
     contestants = [Contestant(OURS, "gpu_unsup", ours), Contestant("kmedoids", "kmedoids", peer)]
-    return Case(name, load, contestants, loss, peers_loss, 0.01, target, rounds)
+    return Case(name, load, contestants, loss, peers_loss, 0.01, target)
 
 
 CASES = [
@@ -70,6 +69,6 @@ CASES = [
     medoids("kmedoids_cities", datasets.cities, 10_000, 20),
     medoids("kmedoids_flights", datasets.flights, 8000, 100, "manhattan"),
     medoids("kmedoids_fashion", datasets.fashion, 5000, 10, "cosine", faster(2)),
-    medoids("kmedoids_digits", datasets.digits, 1797, 10, target=faster(2), rounds=5),
-    medoids("kmedoids_iris", datasets.iris, 150, 3, target=faster(1), rounds=20),
+    medoids("kmedoids_digits", datasets.digits, 1797, 10, target=faster(2)),
+    medoids("kmedoids_iris", datasets.iris, 150, 3, target=faster(1)),
 ]

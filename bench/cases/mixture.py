@@ -43,7 +43,6 @@ def em(
     covariance_type: str,
     n_iter: int,
     target: Target | None = None,
-    rounds: int = 2,
     gmmx: bool = True,
 ) -> Case:
     """A fixed number of iterations from a given start."""
@@ -54,7 +53,7 @@ def em(
 
     judges = checks.perplexity, checks.em_perplexity
     contestants = [each for each in _CONTESTANTS if gmmx or each.name != "gmmx"]
-    return Case(name, load, contestants, *judges, target=target, rounds=rounds)
+    return Case(name, load, contestants, *judges, target=target)
 
 
 CASES = [
@@ -62,8 +61,8 @@ CASES = [
     em("gmm_fashion50_full", datasets.fashion50, 20, "full", 20, faster(8)),
     em("gmm_fashion50_diag", datasets.fashion50, 128, "diag", 20, faster(8)),
     # The target for small fits is scikit-learn's time.
-    em("gmm_iris", datasets.iris, 3, "full", 20, faster(1), rounds=20, gmmx=False),
-    em("gmm_digits", datasets.digits, 10, "full", 20, faster(1), rounds=5, gmmx=False),
+    em("gmm_iris", datasets.iris, 3, "full", 20, faster(1), gmmx=False),
+    em("gmm_digits", datasets.digits, 10, "full", 20, faster(1), gmmx=False),
     em("gmm_wide", datasets.blobs(12_000, 400, 4, np.float32), 4, "full", 5),
     em("gmm_many_components", datasets.blobs(80_000, 3, 200, np.float64), 500, "diag", 5),
 ]

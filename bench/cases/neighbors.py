@@ -95,7 +95,7 @@ _EVERYWHERE = [
     Contestant(OURS, "gpu_unsup", partial(_estimator, "gpu_unsup", device="cpu")),
     Contestant("sklearn", "sklearn", partial(_estimator, "sklearn.neighbors")),
 ]
-_INTEL = Contestant("sklearnex", "sklearnex", partial(_estimator, "sklearnex.neighbors"))
+_INTEL = Contestant("intelex", "sklearnex", partial(_estimator, "sklearnex.neighbors"))
 _NARROW = [Contestant("cKDTree", "scipy", _kd_tree), _INTEL]
 _WIDE = [Contestant("faiss", "faiss", _faiss), _INTEL]
 
@@ -109,21 +109,20 @@ def knn(
     *,
     n_rows: int | None = None,
     metric: str = "euclidean",
-    rounds: int = 2,
 ) -> Case:
     def load(settings: Settings) -> Job:
         X = dataset(settings)[:n_rows]
         return Job(X, min(k, X.shape[0]), metric)
 
-    return Case(name, load, _EVERYWHERE + peers, mean_distance, target=target, rounds=rounds)
+    return Case(name, load, _EVERYWHERE + peers, mean_distance, target=target)
 
 
 CASES = [
-    knn("knn_cities", datasets.cities, 15, _NARROW, faster(2), rounds=3),
-    knn("knn_fashion50", datasets.fashion50, 90, _WIDE, faster(4), rounds=1),
+    knn("knn_cities", datasets.cities, 15, _NARROW, faster(2)),
+    knn("knn_fashion50", datasets.fashion50, 90, _WIDE, faster(4)),
     # The target for small fits is scikit-learn's time.
-    knn("knn_iris", datasets.iris, 5, [], faster(1), rounds=20),
-    knn("knn_digits", datasets.digits, 5, [], faster(1), rounds=10),
+    knn("knn_iris", datasets.iris, 5, [], faster(1)),
+    knn("knn_digits", datasets.digits, 5, [], faster(1)),
     knn("knn_pixels", datasets.pixels, 10, _NARROW),
     knn("knn_manhattan", datasets.flights, 30, _NARROW[:1], n_rows=50_000, metric="manhattan"),
     knn("knn_noise", datasets.noise(30_000, 64), 10, _WIDE),
@@ -136,6 +135,5 @@ CASES = [
             Contestant("pynndescent", "pynndescent", _descent),
         ],
         missed_share,
-        rounds=2,
     ),
 ]

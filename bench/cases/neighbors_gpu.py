@@ -87,9 +87,7 @@ def knn(name: str, dataset: Dataset, peers: list[Contestant], metric: str = "euc
         xp = np if settings.rehearse else import_module("cupy")
         return Job(xp.asarray(dataset(settings), np.float32), 15, metric, xp)
 
-    return Case(
-        name, load, [_OURS, *peers], mean_distance, target=faster(2), rounds=2, needs_gpu=True
-    )
+    return Case(name, load, [_OURS, *peers], mean_distance, target=faster(2), needs_gpu=True)
 
 
 CASES = [

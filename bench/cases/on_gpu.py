@@ -53,9 +53,7 @@ def flashlib(call: Callable[[Any, Any, Any], Any]) -> Contestant:
 
 
 def sklearn_on_host(prepare: Callable[[Any], Callable[[], Any]]) -> Contestant:
-    return Contestant(
-        "sklearn", "sklearn", lambda job: prepare(job._replace(X=on_host(job.X))), True
-    )
+    return Contestant("sklearn", "sklearn", lambda job: prepare(job._replace(X=on_host(job.X))))
 
 
 def sklearn_on_cupy(prepare: Callable[[Any], Callable[[], Any]]) -> Contestant:

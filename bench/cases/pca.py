@@ -63,7 +63,7 @@ def least_inverse_variance(job: Job) -> float:
 JUDGES = inverse_variance, least_inverse_variance
 
 
-def pca(name: str, dataset: Dataset, k: int, target: Target | None = None, rounds: int = 3) -> Case:
+def pca(name: str, dataset: Dataset, k: int, target: Target | None = None) -> Case:
     def load(settings: Settings) -> Job:
         X = dataset(settings)
         return Job(X, min(k, min(X.shape) - 1))
@@ -72,7 +72,7 @@ def pca(name: str, dataset: Dataset, k: int, target: Target | None = None, round
         Contestant(OURS, "gpu_unsup", partial(project, "gpu_unsup", device="cpu")),
         Contestant("sklearn", "sklearn", partial(project, "sklearn.decomposition")),
     ]
-    return Case(name, load, contestants, *JUDGES, target=target, rounds=rounds)
+    return Case(name, load, contestants, *JUDGES, target=target)
 
 
 def _standardise(module: str, X: np.ndarray, **options: Any) -> Callable[[], np.ndarray]:
@@ -103,12 +103,12 @@ def _pixels_as_rows(settings: Settings) -> np.ndarray:
 
 
 CASES = [
-    pca("pca_fashion", datasets.fashion, 50, faster(1), rounds=5),
-    pca("pca_tall_narrow", datasets.flights, 3, faster(2), rounds=10),
+    pca("pca_fashion", datasets.fashion, 50, faster(1)),
+    pca("pca_tall_narrow", datasets.flights, 3, faster(2)),
     pca("pca_wide", _pixels_as_rows, 50, faster(2)),
     pca("pca_tfidf", datasets.tfidf, 50, faster(2)),
-    pca("pca_iris", datasets.iris, 2, faster(1), rounds=50),
-    pca("pca_digits", datasets.digits, 10, faster(1), rounds=50),
+    pca("pca_iris", datasets.iris, 2, faster(1)),
+    pca("pca_digits", datasets.digits, 10, faster(1)),
     scaler("scaler_fashion", datasets.fashion),
     scaler("scaler_flights", datasets.flights),
 ]

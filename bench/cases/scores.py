@@ -40,7 +40,7 @@ def sliced(dataset: Dataset, k: int) -> Load:
     return load
 
 
-def score(name: str, function: str, load: Load, target: Target = _TWICE, rounds: int = 3) -> Case:
+def score(name: str, function: str, load: Load, target: Target = _TWICE) -> Case:
     def call(module: str, job: tuple, **options: Any) -> Callable[[], float]:
         return partial(getattr(import_module(module), function), *job, **options)
 
@@ -55,7 +55,7 @@ def score(name: str, function: str, load: Load, target: Target = _TWICE, rounds:
         Contestant(OURS, "gpu_unsup", partial(call, "gpu_unsup", device="cpu")),
         Contestant("sklearn", "sklearn", partial(call, "sklearn.metrics")),
     ]
-    return Case(name, load, contestants, error, target=target, rounds=rounds)
+    return Case(name, load, contestants, error, target=target)
 
 
 def our_sweep(X: np.ndarray) -> Callable[[], np.ndarray]:
@@ -74,12 +74,12 @@ def sklearn_sweep(X: np.ndarray) -> Callable[[], np.ndarray]:
 
 CASES = [
     score("ari_10m", "adjusted_rand_score", labellings(10**7, 10)),
-    score("ari_many_clusters", "adjusted_rand_score", labellings(2 * 10**6, 10**6), rounds=1),
-    score("nmi_10m", "normalized_mutual_info_score", labellings(10**7, 10), rounds=1),
-    score("ami_200k", "adjusted_mutual_info_score", labellings(200_000, 100), rounds=1),
-    score("ami_150", "adjusted_mutual_info_score", labellings(150, 3), faster(1), rounds=20),
+    score("ari_many_clusters", "adjusted_rand_score", labellings(2 * 10**6, 10**6)),
+    score("nmi_10m", "normalized_mutual_info_score", labellings(10**7, 10)),
+    score("ami_200k", "adjusted_mutual_info_score", labellings(200_000, 100)),
+    score("ami_150", "adjusted_mutual_info_score", labellings(150, 3), faster(1)),
     score("davies_bouldin_flights", "davies_bouldin_score", sliced(datasets.flights, 20)),
-    score("davies_bouldin_iris", "davies_bouldin_score", sliced(datasets.iris, 3), faster(1), 20),
+    score("davies_bouldin_iris", "davies_bouldin_score", sliced(datasets.iris, 3), faster(1)),
     score("calinski_fashion50", "calinski_harabasz_score", sliced(datasets.fashion50, 10)),
     Case(
         "choose_k_flights",
@@ -88,6 +88,5 @@ CASES = [
         metrics.davies_bouldin_score,
         lambda X: metrics.davies_bouldin_score(X, sklearn_sweep(X)()),
         target=_TWICE,
-        rounds=1,
     ),
 ]

@@ -41,9 +41,7 @@ def _process(name: str, library: str, *, cold: bool = False) -> Contestant:
     return Contestant(name, library, lambda program: partial(_run, program, library, cold=cold))
 
 
-def _case(
-    name: str, program: str, contestants: list[Contestant], target: Target, rounds: int
-) -> Case:
+def _case(name: str, program: str, contestants: list[Contestant], target: Target) -> Case:
     return Case(
         name,
         lambda settings: program,
@@ -51,7 +49,6 @@ def _case(
         lambda program, printed: printed,
         None if program is _IMPORT else partial(_run, library="sklearn"),
         target=target,
-        rounds=rounds,
     )
 
 
@@ -59,10 +56,10 @@ _CACHED = [_process(OURS, "gpu_unsup"), _process("sklearn", "sklearn")]
 _COLD = [_process(OURS, "gpu_unsup", cold=True), _process("cached", "gpu_unsup")]
 
 CASES = [
-    _case("startup_import", _IMPORT, _CACHED, within(0.1), 5),
-    _case("startup_iris", _IRIS, _CACHED, faster(1 / 1.5), 5),
-    _case("first_fit_iris", _IRIS, _COLD, adds_at_most(6), 1),
-    _case("first_fit_large", _LARGE, _COLD, adds_at_most(6), 1),
-    _case("startup_gmm_iris", _MIXTURE, _CACHED, faster(1 / 1.5), 5),
-    _case("first_fit_gmm", _MIXTURE, _COLD, adds_at_most(15), 1),
+    _case("startup_import", _IMPORT, _CACHED, within(0.1)),
+    _case("startup_iris", _IRIS, _CACHED, faster(1 / 1.5)),
+    _case("first_fit_iris", _IRIS, _COLD, adds_at_most(6)),
+    _case("first_fit_large", _LARGE, _COLD, adds_at_most(6)),
+    _case("startup_gmm_iris", _MIXTURE, _CACHED, faster(1 / 1.5)),
+    _case("first_fit_gmm", _MIXTURE, _COLD, adds_at_most(15)),
 ]

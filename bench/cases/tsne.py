@@ -41,7 +41,7 @@ def tsne(
         xp = import_module("cupy") if gpu and not settings.rehearse else np
         return Job(xp.asarray(data(settings)), least_kept, xp)
 
-    return Case(name, load, contestants, lost_share, target=target, rounds=1, needs_gpu=gpu)
+    return Case(name, load, contestants, lost_share, target=target, needs_gpu=gpu)
 
 
 CASES = [

@@ -42,7 +42,7 @@ def umap(name: str, dataset: Dataset, least_kept: float, target: Target, gpu: bo
         return Job(xp.asarray(dataset(settings)), least_kept, xp)
 
     contestants = _ON_GPU if gpu else _ON_CPU
-    return Case(name, load, contestants, lost_share, target=target, rounds=2, needs_gpu=gpu)
+    return Case(name, load, contestants, lost_share, target=target, needs_gpu=gpu)
 
 
 CASES = [

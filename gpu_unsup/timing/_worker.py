@@ -24,7 +24,7 @@ class Worker:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind:  # After Ctrl-C it may be deep in a call that nothing interrupts.
-            self._kill()
+            self.kill()
         self._pool.shutdown()
 
     def call(
@@ -34,7 +34,7 @@ class Worker:
         try:
             return self._pool.submit(function, *arguments).result(limit)
         except TimeoutError:
-            self._kill()
+            self.kill()
             raise TimeoutError(f"no answer within {limit:.3g} s") from None
 
     def enter(self, prepare: Callable[[], Entry], limit: float | None = None) -> None:
@@ -48,7 +48,11 @@ class Worker:
         """The entry's judgement of its last answer."""
         return self.call(_judge)
 
-    def _kill(self) -> None:
+    def leave(self) -> None:
+        """Drop the entry and its last answer."""
+        self.call(_leave)
+
+    def kill(self) -> None:
         for process in multiprocessing.active_children():
             if process.pid == self.pid:
                 process.kill()
@@ -60,6 +64,10 @@ _state = SimpleNamespace()
 
 def _enter(prepare: Callable[[], Entry]) -> None:
     _state.entry = prepare()
+
+
+def _leave() -> None:
+    vars(_state).clear()
 
 
 def _time() -> float:

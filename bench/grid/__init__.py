@@ -1,0 +1,1 @@
+"""What makes a case of one line in `bench/cases/grid.py`."""
