@@ -50,7 +50,7 @@ ARRAY = Allowed(
         not np.isscalar(value) and any(hasattr(value, a) for a in ("__len__", "shape", "__array__"))
     ),
 )
-VERBOSE = (BOOLEAN, integer(0))
+VERBOSE = (BOOLEAN, integer(0), one_of("bars"))
 RANDOM_STATE = (
     integer(0),
     Allowed("a numpy.random.RandomState", lambda value: isinstance(value, np.random.RandomState)),

@@ -1,8 +1,20 @@
-"""Progress bars, on standard error."""
+"""What `verbose` shows: progress bars on standard error, and lines on standard output."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Protocol, TypeAlias
+
+# None means that nobody reads, so figures that only a line would show are not worked out.
+Log: TypeAlias = Callable[[str], None] | None
+
+
+def log_for(verbose: int | str) -> Log:
+    if not verbose or verbose == "bars":
+        return None
+
+    from tqdm.auto import tqdm
+
+    return tqdm.write  # Unlike print, it keeps clear of the bars.
 
 
 class Advance(Protocol):

@@ -51,7 +51,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     connectivity : None
         Anything else raises an error.
     compute_full_tree : "auto" or bool, default="auto"
-        Has no effect: the whole tree is always built.
+        Has no effect: the whole tree is always built. False is refused with a threshold.
     linkage : "ward", "complete", "average" or "single", default="ward"
     distance_threshold : float, default=None
         Merges at this height or above are not made.
@@ -133,6 +133,11 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
                 raise ParameterError(
                     "connectivity is not supported: any two clusters may merge here. If it was "
                     "there to save time or memory, leave it out; otherwise use scikit-learn."
+                )
+            if self.distance_threshold is not None and not self.compute_full_tree:
+                raise ParameterError(
+                    "A threshold cuts the whole tree, so compute_full_tree must be True if you "
+                    "give one, or else 'auto'."
                 )
             _check_rows(table)
             _check_cut(self.n_clusters, self.distance_threshold, table.shape[0])

@@ -72,7 +72,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     n_clusters: int
     init: Any
     n_init: int | str
-    verbose: int
+    verbose: int | str
     metric: str
     device: str | None
     cluster_centers_: Any

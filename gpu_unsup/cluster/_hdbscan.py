@@ -20,7 +20,7 @@ from gpu_unsup._core.device import CPU
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table
-from gpu_unsup._core.matrix import map_arrays
+from gpu_unsup._core.matrix import Csr, map_arrays
 from gpu_unsup._core.metric import Metric, resolve_metric
 from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
@@ -57,7 +57,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         Divides the distances between rows, but not the core distances.
     algorithm : "auto", "ball_tree", "kd_tree", "brute" or a name of `hdbscan`'s, default="auto"
     leaf_size : int, default=40
-        These have no effect: every choice gives the same result.
+        These have no effect: every choice gives the same result. As in scikit-learn, "ball_tree"
+        and "kd_tree" refuse sparse rows, and metrics that such a tree cannot serve.
     n_jobs : int, default=None
         Caps the threads on the CPU. None means every usable core.
     cluster_selection_method : "eom" or "leaf", default="eom"
@@ -163,6 +164,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         with self._fitting(X) as table:
             metric = resolve_metric(self.metric, self.metric_params)
             deliver = table.recipient.deliver
+            self._check_algorithm(table)
             if self.store_centers and metric.is_precomputed:
                 raise ParameterError(
                     "Cannot store centers when using a precomputed distance matrix. Leave "
@@ -247,6 +249,19 @@ class HDBSCAN(ClusterMixin, Estimator):
         allow.check_parameters("dbscan_clustering", locals(), rules)
         labels = hdbscan.labels_at(self._merges, cut_distance, min_cluster_size, self._flaws == 0)
         return self._kept.table.recipient.deliver(np.where(self._flaws, self._flaws, labels), CPU)
+
+    def _check_algorithm(self, table: Table) -> None:
+        """Only a hint, but code that is written here should also run on scikit-learn."""
+        if self.algorithm not in ("ball_tree", "kd_tree"):
+            return
+
+        from sklearn.neighbors import BallTree, KDTree
+
+        remedy = f"for algorithm={self.algorithm!r}. Use algorithm='auto', which takes any."
+        if self.metric not in (KDTree if self.algorithm == "kd_tree" else BallTree).valid_metrics:
+            raise ParameterError(f"{self.metric} is not a valid metric {remedy}")
+        if isinstance(table.values, Csr):
+            raise ParameterError(f"A sparse matrix is not valid input {remedy}")
 
     def _labels_and_exits(self, search: Search, queries: Rows | None) -> tuple[np.ndarray, ...]:
         if queries is None:

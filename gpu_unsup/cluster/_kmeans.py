@@ -9,6 +9,7 @@ from gpu_unsup._algorithms.kmeans.lloyd import best_run, lloyd
 from gpu_unsup._algorithms.kmeans.objective import absolute_tolerance
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.errors import warn
+from gpu_unsup._core.progress import log_for
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
 
 _USUAL_ITERATIONS = 30  # Only for judging whether a GPU repays the copy.
@@ -31,8 +32,9 @@ class KMeans(BaseKMeans):
     tol : float, default=1e-4
         A run ends when the centres' total squared movement is at most `tol` times the mean
         variance of the columns, or when no row changes cluster.
-    verbose : int, default=0
-        Show progress bars on standard error.
+    verbose : int, bool or "bars", default=0
+        Show progress bars on standard error, and print each inertia on standard output.
+        "bars" prints no lines.
     random_state : int, RandomState or None, default=None
     copy_x : bool, default=True
         Has no effect: `X` is never changed.
@@ -80,7 +82,7 @@ class KMeans(BaseKMeans):
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
-        verbose: int = 0,
+        verbose: int | str = 0,
         random_state: Any = None,
         copy_x: bool = True,
         algorithm: str = "lloyd",
@@ -116,6 +118,7 @@ class KMeans(BaseKMeans):
                         dtype_name=table.dtype.name,
                         spherical=self._is_spherical,
                         verbose=bool(self.verbose),
+                        log=log_for(self.verbose),
                     )
                     for _ in range(n_starts)
                 )

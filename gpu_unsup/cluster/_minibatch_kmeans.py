@@ -26,6 +26,7 @@ from gpu_unsup._core.device import CPU, Array
 from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import is_rounding_of
 from gpu_unsup._core.intake import Table, to_host
+from gpu_unsup._core.progress import log_for
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
 from gpu_unsup.kernels.parts import Data, added, fold, gathered, total_weight
 from gpu_unsup.kernels.placing import within_range
@@ -42,8 +43,9 @@ class MiniBatchKMeans(BaseKMeans):
     max_iter : int, default=100
         Passes over the data, at most.
     batch_size : int, default=1024
-    verbose : int, default=0
-        Show progress bars on standard error.
+    verbose : int, bool or "bars", default=0
+        Show progress bars on standard error, and print why the fit ended on standard output.
+        "bars" prints no lines.
     compute_labels : bool, default=True
         Label all rows after a fit. Otherwise there is no `labels_`, and `inertia_` is estimated.
     random_state : int, RandomState or None, default=None
@@ -96,7 +98,7 @@ class MiniBatchKMeans(BaseKMeans):
         init: Any = "k-means++",
         max_iter: int = 100,
         batch_size: int = 1024,
-        verbose: int = 0,
+        verbose: int | str = 0,
         compute_labels: bool = True,
         random_state: Any = None,
         tol: float = 0.0,
@@ -137,6 +139,7 @@ class MiniBatchKMeans(BaseKMeans):
                     tol=absolute_tolerance(rows, self.tol, weighted=self._is_spherical),
                     patience=self.max_no_improvement,
                     verbose=bool(self.verbose),
+                    log=log_for(self.verbose),
                 )
                 self.n_iter_ = math.ceil(self.n_steps_ * options.batch_size / n_rows)
                 self._store(table, prepared._replace(rows=rows), state, options.batch_size, None)

@@ -14,7 +14,7 @@ from gpu_unsup._core import cuda
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import CPU, Device, move
-from gpu_unsup._core.errors import warn
+from gpu_unsup._core.errors import ParameterError, warn
 from gpu_unsup._core.intake import Table, to_host
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.output import NUMPY, Recipient
@@ -47,7 +47,8 @@ class PCA(FittedPCA):
         Scale each output column to a variance of 1.
     svd_solver : "auto", "full", "covariance_eigh", "arpack" or "randomized", default="auto"
         All give the same answer. "full" and "covariance_eigh" avoid iterating over the rows where
-        memory allows; the others take the route that suits the shape.
+        memory allows; the others take the route that suits the shape. As in scikit-learn, "arpack"
+        and "randomized" need a count of at least 1, and "arpack" cannot find every component.
     tol : float, default=0.0
         Where the fit iterates, a relative residual that is good enough. 0 means 1e-5 for float32
         and 1e-10 for float64.
@@ -181,6 +182,14 @@ class PCA(FittedPCA):
         if wanted is None:
             is_arpack = self.svd_solver == "arpack" or (is_sparse and self.svd_solver == "auto")
             return max(1, most - is_arpack)
+        # Only a hint, but code that is written here should also run on scikit-learn.
+        limit = {"arpack": most - 1, "randomized": most}.get(self.svd_solver)
+        if limit is not None and not (allow.integer(1).holds(wanted) and int(wanted) <= limit):
+            raise ParameterError(
+                f"With svd_solver={self.svd_solver!r}, n_components is a count that must be "
+                f"between 1 and min(n_samples, n_features){' - 1' * (limit < most)} = {limit}. "
+                f"Got {wanted!r}. Change it, or use svd_solver='auto'."
+            )
         if isinstance(wanted, str):
             if n < d:
                 raise ValueError(

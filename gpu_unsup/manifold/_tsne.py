@@ -15,10 +15,11 @@ from gpu_unsup._algorithms.tsne import embed
 from gpu_unsup._algorithms.tsne.descent import EARLY_ITERATIONS, Schedule, descend, divergence_of
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import Array
+from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in, take_in_small
 from gpu_unsup._core.metric import Metric, resolve_metric
-from gpu_unsup._core.progress import progress
+from gpu_unsup._core.progress import log_for, progress
 from gpu_unsup.kernels.placing import measured, placed, placed_unchecked, within_range
 from gpu_unsup.kernels.rows import Rows
 
@@ -54,8 +55,9 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     metric_params : dict or None, default=None
     init : "pca", "random" or array of shape (n_samples, n_components), default="pca"
         "pca" cannot be used with precomputed distances.
-    verbose : int or bool, default=0
-        Show a progress bar.
+    verbose : int, bool or "bars", default=0
+        Show a progress bar on standard error, and print the divergence on standard output.
+        "bars" prints no lines.
     random_state : int, RandomState or None, default=None
         A seed fixes the result on one device, at any number of threads.
     method : "barnes_hut" or "exact", default="barnes_hut"
@@ -118,7 +120,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         metric: Any = "euclidean",
         metric_params: dict[str, Any] | None = None,
         init: Any = "pca",
-        verbose: int = 0,
+        verbose: int | str = 0,
         random_state: Any = None,
         method: str = "barnes_hut",
         angle: float = 0.5,
@@ -182,6 +184,11 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise ValueError(
                 f"perplexity ({self.perplexity}) must be less than n_samples ({n}). Lower it."
             )
+        if is_exact and metric.is_precomputed and rows.is_sparse:
+            raise ParameterError(
+                "method='exact' needs the distances of all pairs, and X is a sparse graph. Use "
+                "method='barnes_hut', or pass dense distances."
+            )
         # In many dimensions the attraction is nearly a spring, which the usual floor overshoots.
         automatic = max(n / self.early_exaggeration / 4, 50 if self.n_components <= 3 else 0)
         self.learning_rate_ = float(
@@ -196,16 +203,16 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             self.min_grad_norm,
             self._coarseness,
         )
-        random_state = check_random_state(self.random_state)
+        random_state, log = check_random_state(self.random_state), log_for(self.verbose)
         start = self._start(rows, metric, random_state)
         k = n - 1 if is_exact else min(n - 1, int(3 * self.perplexity + 1))
         graph, order, places, copies = embed.affinities(
-            rows, metric, self.perplexity, k, random_state
+            rows, metric, self.perplexity, k, random_state, log
         )
         start = device.xp.take(start, order, axis=0)
         nudges = embed.nudges_for(copies, start.shape[1], random_state, device)
         with progress("t-SNE", self.max_iter, shown=bool(self.verbose)) as advance:
-            points, self.n_iter_ = descend(graph, start, nudges, schedule, device, advance)
+            points, self.n_iter_ = descend(graph, start, nudges, schedule, device, advance, log)
         points = device.xp.take(points, copies, axis=0)
         self.kl_divergence_ = divergence_of(graph, points, self._coarseness, device)
         self.embedding_ = table.recipient.deliver(device.xp.take(points, places, axis=0), device)

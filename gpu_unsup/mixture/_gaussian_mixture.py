@@ -19,10 +19,11 @@ from gpu_unsup._algorithms.mixture.starts import GivenStart, starting_mixture
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import CPU
-from gpu_unsup._core.errors import warn
+from gpu_unsup._core.errors import ParameterError, warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, counted, weights_for
 from gpu_unsup._core.output import recipient_for
+from gpu_unsup._core.progress import log_for
 from gpu_unsup.kernels.mixture import Output
 from gpu_unsup.kernels.parts import Data, added, fold, per_row, place_of
 from gpu_unsup.kernels.placing import checked
@@ -55,10 +56,11 @@ class GaussianMixture(DensityMixin, Estimator):
         Seeds the start, and `sample`.
     warm_start : bool, default=False
         Start each fit after the first from the last one's result.
-    verbose : int, default=0
-        Show progress bars on standard error.
+    verbose : int, bool or "bars", default=0
+        Show progress bars on standard error, and print each run's course on standard output.
+        "bars" prints no lines.
     verbose_interval : int, default=10
-        Has no effect.
+        Iterations between printed lines.
     device : "auto", "cpu", "cuda", "cuda:N" or None, default=None
         None means the environment variable GPU_UNSUP_DEVICE, or else "auto".
 
@@ -120,7 +122,7 @@ class GaussianMixture(DensityMixin, Estimator):
         precisions_init: Any = None,
         random_state: Any = None,
         warm_start: bool = False,
-        verbose: int = 0,
+        verbose: int | str = 0,
         verbose_interval: int = 10,
         device: str | None = None,
     ) -> None:
@@ -206,7 +208,8 @@ class GaussianMixture(DensityMixin, Estimator):
     def sample(self, n_samples: int = 1) -> tuple[Any, Any]:
         """New rows from the mixture, in order of their components, and those components."""
         check_is_fitted(self)
-        allow.check_parameters("sample", locals(), {"n_samples": (allow.integer(1),)})
+        if not allow.integer(1).holds(n_samples):
+            raise ParameterError(f"Invalid value for 'n_samples': {n_samples!r} is not 1, 2, 3...")
         with single_threaded_blas():
             given, random_state = Attributes(self), check_random_state(self.random_state)
             parameters = given.weights, given.means, given.covariances()
@@ -226,8 +229,8 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def _best_run(self, rows: Data, given: GivenStart, n_runs: int, before: float) -> EmResult:
         random_state, verbose = check_random_state(self.random_state), bool(self.verbose)
-        best = None
-        for _ in range(n_runs):
+        best, log = None, log_for(self.verbose)
+        for number in range(n_runs):
             fitter = Fitter(
                 rows, int(self.n_components), self.covariance_type, float(self.reg_covar)
             )
@@ -239,7 +242,12 @@ class GaussianMixture(DensityMixin, Estimator):
                 tol=self.tol,
                 lower_bound=before,
                 verbose=verbose,
+                log=log,
+                log_interval=self.verbose_interval,
             )
+            if log:
+                ending = "converged" if run.converged else "did not converge"
+                log(f"Initialization {number} {ending} in {len(run.lower_bounds)} iterations.")
             if best is None or self.max_iter == 0 or run.lower_bounds[-1] > best.lower_bounds[-1]:
                 best = run
         assert best is not None

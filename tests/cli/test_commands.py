@@ -119,6 +119,7 @@ def test_progress_shows_on_a_terminal_only(cli, monkeypatch, on_terminal):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
     result = cli("cluster", "in.npy", "--k", "2", "-o", "out.npy")
     assert ("100%" in result.err) == on_terminal
+    assert "Iteration" not in result.out
 
 
 @pytest.mark.filterwarnings("default")

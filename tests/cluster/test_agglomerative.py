@@ -120,6 +120,11 @@ def test_ctrl_c_keeps_the_earlier_fit():
         ({"linkage": "centroid"}, X, "'linkage' parameter"),
         ({"metric": "cosine"}, X, "only with Euclidean"),
         ({"metric": "precomputed"}, squareform(pdist(X)), "only with Euclidean"),
+        (
+            {"n_clusters": None, "distance_threshold": 1, "compute_full_tree": False},
+            X,
+            "whole tree",
+        ),
         ({"metric": "precomputed", "linkage": "single"}, X, r"must have shape \(90, 90\)"),
         ({"metric": "precomputed", "linkage": "single"}, scipy.sparse.eye(9), "must be dense"),
         ({"metric": "nonsense", "linkage": "average"}, X, "Unknown metric"),

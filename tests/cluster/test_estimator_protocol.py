@@ -129,7 +129,7 @@ def test_fit_transform_is_fit_then_transform(Estimator):
 
 
 @both
-@pytest.mark.parametrize("verbose", [0, 1])
+@pytest.mark.parametrize("verbose", [0, "bars"])
 def test_progress_bars_only_when_verbose(Estimator, verbose, capsys):
     Estimator(4, verbose=verbose).fit(blobs()[0])
     printed = capsys.readouterr()

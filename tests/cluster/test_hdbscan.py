@@ -191,7 +191,7 @@ def test_a_graph_counts_its_stored_entries():
     assert_allclose(ours.probabilities_, theirs.probabilities_)
 
     distances[0, 2:] = distances[2:, 0] = 0
-    with pytest.raises(ValueError, match="some samples have only 1"):
+    with pytest.raises(ValueError, match="fewer than min_samples=5"):
         ours.fit(csr_array(distances))
     ours.set_params(metric_params={"max_distance": 99}).fit(csr_array(distances))
     assert (ours.labels_[0], ours.single_linkage_tree_[-1, 2]) == (-1, 99)
@@ -237,6 +237,10 @@ def test_later_edits_change_no_answer():
         (lambda X: HDBSCAN(metric="precomputed").fit(np.triu(X) / 1e20), "must be symmetric"),
         (lambda X: HDBSCAN(metric="precomputed").fit(np.where(np.tri(6), 1, np.inf)), "symmetric"),
         (lambda X: HDBSCAN(2, 1, metric="precomputed").fit(csr_array(np.eye(6))), "6 connected"),
+        (lambda X: HDBSCAN(2, metric="precomputed").fit(csr_array(np.eye(6))), "max_distance"),
+        (lambda X: HDBSCAN(metric="cosine", algorithm="ball_tree").fit(X), "cosine is not a valid"),
+        (lambda X: HDBSCAN(metric="hamming", algorithm="kd_tree").fit(X), "hamming is not a valid"),
+        (lambda X: HDBSCAN(algorithm="kd_tree").fit(csr_array(X)), "sparse matrix is not valid"),
         (lambda X: HDBSCAN(metric="precomputed", store_centers="both").fit(X), "store centers"),
     ],
 )

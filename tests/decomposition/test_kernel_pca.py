@@ -178,6 +178,16 @@ def test_a_matrix_that_centring_leaves_visibly_asymmetric(backend, kernel):
     assert_matches(X, X[:3], 1e-4, backend.option, **options)
 
 
+@pytest.mark.parametrize("n", [WHOLE, ITERATED])
+def test_constants_added_to_a_kernels_rows_and_columns_are_centred_away(backend, n):
+    kernel, offsets = rbf_kernel(sample(n)), sample(n, 2)
+    shifted = kernel + offsets[:, :1] + offsets[:, 1]
+    model = KernelPCA(2, kernel="precomputed", device=backend.option)
+    expected = Reference(2, kernel="precomputed", eigen_solver="dense").fit_transform(kernel)
+    assert_close(model.fit_transform(shifted), expected, 1e-6)
+    assert_close(model.transform(shifted), expected, 1e-6)
+
+
 def test_one_component_separates_concentric_circles():
     X, ring = make_circles(400, factor=0.3, noise=0.05, random_state=0)
     first = KernelPCA(1, kernel="rbf", gamma=2).fit_transform(X)[:, 0]

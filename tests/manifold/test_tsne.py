@@ -274,3 +274,13 @@ def test_scikit_learn_checks(estimator, check):
 def test_frames_keep_their_names():
     estimator_checks.check_dataframe_column_names_consistency("TSNE", quick())
     estimator_checks.check_set_output_transform_pandas("TSNE", quick(perplexity=2))
+
+
+def test_the_exact_method_refuses_a_graph():
+    model = TSNE(perplexity=1, metric="precomputed", init="random", method="exact")
+    with pytest.raises(TypeError, match="sparse graph"):
+        model.fit(csr_array(1 - np.eye(5)))
+
+
+def test_rows_that_are_all_equal_stay_at_their_start():
+    assert not TSNE(perplexity=2, init=np.zeros((9, 2))).fit_transform(np.ones((9, 3))).any()

@@ -160,6 +160,8 @@ def test_only_stored_entries_of_a_graph_are_neighbours(backend):
     assert [line.tolist() for line in within] == [[1, 2], [], [2, 1]]
     with pytest.raises(ValueError, match=r"2 neighbors per samples are required.* only 1"):
         model.kneighbors(graph, 2)
+    with pytest.raises(ValueError, match=r"3 neighbors .* only 2 .* counting each row itself"):
+        model.kneighbors(n_neighbors=2)
 
 
 def test_a_graph_may_be_stored_in_any_order_and_is_left_in_it(backend):

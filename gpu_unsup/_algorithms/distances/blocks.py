@@ -51,5 +51,5 @@ def check_precomputed(distances: Rows, n_rows: int) -> None:
     if least < 0:
         raise ValueError(
             f"Negative values in data passed as precomputed distances, down to {least:.3g}. "
-            "Convert similarities to distances, or clip rounding errors at 0."
+            "They must be positive or 0: convert similarities, or clip rounding errors."
         )

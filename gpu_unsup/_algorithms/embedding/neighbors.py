@@ -98,8 +98,8 @@ def _checked(distances: Array, indices: Array, device: Device) -> Neighbors:
     least, most = device.read(xp.stack([xp.min(distances), xp.max(distances)]))
     if not 0 <= least <= most < np.inf:
         raise ValueError(
-            f"Distances to neighbours must be finite and not negative, but range from {least:g} "
-            f"to {most:g}. Check the metric, or the given distances."
+            "All distances to neighbours must be finite and not negative, but they range from "
+            f"{least:g} to {most:g}. Check the metric given, or the distances."
         )
     return Neighbors(distances, xp.astype(indices, xp.int32))
 

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.progress import Log
 from gpu_unsup.kernels.affinities import decaying_weights
 
 _LEAST_WIDTH = 1e-3  # Of the mean distance
@@ -16,15 +17,22 @@ class Memberships(NamedTuple):
     rhos: Array  # float64 (m,)
 
 
-def perplexity_weights(distances: Array, perplexity: float, device: Device) -> Array:
+def perplexity_weights(
+    distances: Array, perplexity: float, device: Device, log: Log = None
+) -> Array:
     """t-SNE's Gaussian weights, as float32. Each line sums to 1, and has this perplexity."""
     xp, farthest = device.xp, device.xp.max(distances, axis=1, keepdims=True)
     is_extreme = (farthest > _SAFE_TO_SQUARE) | ((farthest > 0) & (farthest < 1 / _SAFE_TO_SQUARE))
+    units = xp.where(is_extreme, farthest, 1.0)
     if device.read(xp.any(is_extreme)):
-        distances = distances / xp.where(is_extreme, farthest, 1.0)
+        distances = distances / units
     nearest, no_floor = xp.min(distances, axis=1), device.full(distances.shape[0], 0, xp.float64)
     entropy = math.log(perplexity)
-    return decaying_weights(distances, nearest, no_floor, entropy, device, gaussian=True)[0]
+    weights, widths = decaying_weights(distances, nearest, no_floor, entropy, device, gaussian=True)
+    if log:
+        sigma = device.read(xp.mean(xp.sqrt(widths) * units[:, 0]))
+        log(f"[t-SNE] Computed conditional probabilities for every row. Mean sigma: {sigma:.6g}")
+    return weights
 
 
 def fuzzy_weights(

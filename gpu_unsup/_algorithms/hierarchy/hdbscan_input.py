@@ -25,7 +25,13 @@ def searchable(table: Table, metric: Metric) -> tuple[Table, np.ndarray]:
     with device.active():
         if device.read(xp.all(xp.isfinite(stored))):
             return table, flaws
-        if metric.is_precomputed:  # NaN stays, to be refused.
+        if metric.is_precomputed:  # A graph's NaN stays, to be refused.
+            if not isinstance(values, Csr) and device.read(xp.any(xp.isnan(stored))):
+                row, column = np.argwhere(device.read(xp.isnan(stored)))[0]
+                raise ValueError(
+                    f"X contains NaN, first in row {row}, column {column}, and np.nan values found "
+                    "in precomputed-dense input have no meaning. Use infinity for no link."
+                )
             fill = max_distance_of(metric, values) or NO_EDGE
             stored = xp.where(stored == xp.inf, fill, xp.astype(stored, xp.float64, copy=False))
             values = values._replace(data=stored) if isinstance(values, Csr) else stored
@@ -64,8 +70,9 @@ def symmetric(distances: Rows, dtype: np.dtype) -> Rows:
         if device.read(xp.any(differs)):
             row, column = np.argwhere(device.read(differs))[0] + (start, 0)
             raise ValueError(
-                f"Precomputed distances must be symmetric, but X[{row}, {column}] is not "
-                f"X[{column}, {row}]. Pass np.maximum(X, X.T), or the mean of the two."
+                "The precomputed distance matrix must be symmetric, but the values "
+                f"X[{row}, {column}] and X[{column}, {row}] differ. Pass np.maximum(X, X.T), or "
+                "the mean of the two."
             )
         mended[start:stop, :] = xp.maximum(block, mirrored)
     return replace(distances, values=mended)

@@ -81,10 +81,18 @@ class Reachability(NamedTuple):
         device, rows, k = search.device, search.rows, self.min_samples
         if nearest and k <= nearest[0].shape[1]:
             return nearest[0][:, k - 1]
-        if (fill := max_distance_of(search.metric, rows.values)) is None:
+        if not (search.metric.is_precomputed and rows.is_sparse):
             return device.read(core_distances(search, k))
-        cores = np.full(rows.shape[0], fill)
         (full,) = np.nonzero(np.diff(device.read(rows.values.indptr)) >= k)
+        fill = max_distance_of(search.metric, rows.values)
+        if len(full) == rows.shape[0]:
+            return device.read(core_distances(search, k))
+        if fill is None:
+            raise ValueError(
+                f"There exists points with fewer than min_samples={k} distances in the precomputed "
+                "graph. Lower it, store more neighbors, or give metric_params a 'max_distance'."
+            )
+        cores = np.full(rows.shape[0], fill)
         if len(full):
             distances, _ = search.nearest(take_rows(rows, device.put(full)), k)
             cores[full] = device.read(distances[:, -1])

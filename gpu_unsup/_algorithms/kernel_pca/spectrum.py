@@ -74,11 +74,11 @@ def _of_whole_matrix(kernel: Kernel, rows: Rows, k: int) -> Spectrum:
     norm = _norm(matrix, device)
     if not math.isfinite(norm):
         raise matrices.not_finite()
-    if kernel is None:
-        _check_symmetric(matrix, device)
     means = xp.mean(matrix, axis=0)
     matrix = matrix - means
-    matrix -= (means - xp.mean(means))[:, None]
+    matrix -= xp.mean(matrix, axis=1, keepdims=True)
+    if kernel is None:
+        _check_symmetric(matrix, norm, device)
     values, vectors = top_eigenpairs(matrix, k, device)
     return Spectrum(values, vectors, means, norm)
 
@@ -99,8 +99,12 @@ def _by_iteration(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectru
     norm = _norm(images[:, 1:], device) / math.sqrt(width - 1)
     if not math.isfinite(norm):
         return None
+    means = images[:, 0] / n
     if kernel is None:
-        _check_symmetric(probes[:, 1:].T @ images[:, 1:], device)
+        shifts = xp.mean(probes[:, 1:], axis=0)
+        sketch = (probes[:, 1:] - shifts).T @ (images[:, 1:] - images[:, :1] * shifts)
+        _check_symmetric(sketch, _norm(probes[:, 1:].T @ images[:, 1:], device), device)
+        means = xp.sum(rows.values, axis=0, dtype=xp.float64) / n  # Not those of the rows.
 
     def centred(vectors: Array) -> Array:
         return vectors - xp.mean(vectors, axis=0)
@@ -111,15 +115,16 @@ def _by_iteration(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectru
     cost, noise = _COST_PER_VALUE * n * n * width, xp.finfo(rows.dtype).eps * norm / math.sqrt(n)
     problem = Problem(operator, n, width, cost, device, xp.float64, search.tol, float(noise))
     pairs = largest_eigenpairs(problem, k, search.max_passes, start=centred(images))
-    return Spectrum(pairs.values, pairs.vectors.T, images[:, 0] / n, norm, pairs.converged)
+    return Spectrum(pairs.values, pairs.vectors.T, means, norm, pairs.converged)
 
 
 def _norm(matrix: Array, device: Device) -> float:
     return math.sqrt(device.read(device.xp.sum(device.xp.vecdot(matrix, matrix))))
 
 
-def _check_symmetric(matrix: Array, device: Device) -> None:
-    if _norm(matrix - matrix.T, device) > _ASYMMETRY * _norm(matrix, device):
+def _check_symmetric(centred: Array, uncentred_norm: float, device: Device) -> None:
+    """A constant added to a row or a column does no harm, because centring removes it."""
+    if _norm(centred - centred.T, device) > _ASYMMETRY * uncentred_norm:
         raise ValueError(
             "The precomputed kernel is not symmetric. Give fit the kernel of the training rows "
             "with themselves, or symmetrise it as (K + K.T) / 2."

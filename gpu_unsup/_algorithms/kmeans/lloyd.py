@@ -10,7 +10,7 @@ from gpu_unsup._algorithms.kmeans.objective import Means, label_rows
 from gpu_unsup._algorithms.kmeans.sphere import directed, normalized
 from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.progress import progress
+from gpu_unsup._core.progress import Log, progress
 from gpu_unsup.kernels.parts import Data, Memo, added, fold
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.shift import read_shift
@@ -33,11 +33,13 @@ def lloyd(
     dtype_name: str,
     spherical: bool = False,
     verbose: bool = False,
+    log: Log = None,
 ) -> LloydResult:
     """Refine `centers` until no row moves or their total squared movement is at most `tol`.
 
     Centres are float64 throughout, and rounded to the named dtype before the final labels.
     If `spherical`, rows and centres have unit length, and the centres keep it.
+    With a `log`, each iteration takes one more pass, for its inertia.
     """
     device, memo = data.device, Memo()
     # Parallel rows of different lengths give unit rows that differ by rounding.
@@ -46,10 +48,15 @@ def lloyd(
     def as_centers(means: Array) -> Array:
         return normalized(directed(means, centers, device), device) if spherical else means
 
+    if log:
+        log(f"Initialization complete, with {centers.shape[0]} centres.")
     n_iter, converged = 0, False
     with progress("k-means", max_iter, shown=verbose) as advance:
         while n_iter < max_iter and not converged:
             n_iter += 1
+            if log:
+                _, cost = fold(data, sizes_and_inertia, added, centers, n_iter, False, memo=memo)
+                log(f"Iteration {n_iter - 1}, inertia {cost / (2 if spherical else 1)}")
             means, weights, moved = fold(
                 data, assign_and_average, Means.merged, centers, n_iter, memo=memo
             )
@@ -63,6 +70,10 @@ def lloyd(
                 shift, _ = read_shift(centers, means, device)
             centers, converged = means, n_moved == 0 or shift <= tol
             advance(moved=int(n_moved))
+    if log and n_moved == 0:
+        log("Ended in strict convergence: no row changed its cluster.")
+    elif log and converged:
+        log(f"Ended because the center shift of {shift:.6g} is within tolerance ({tol:.6g}).")
 
     relabels = shift > 0 or dtype_name != "float64"  # Or the labels are these centres'.
     centers = rounded_to(dtype_name, centers, device)

@@ -13,7 +13,7 @@ from gpu_unsup._algorithms.kmeans.sphere import directed, normalized
 from gpu_unsup._algorithms.kmeans.starts import RowSampler
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Array, Device
-from gpu_unsup._core.progress import progress
+from gpu_unsup._core.progress import Log, progress
 from gpu_unsup._core.sources import part_bytes
 from gpu_unsup.kernels.parts import Data, Parts, fold, for_drawing, gathered
 from gpu_unsup.kernels.rows import Rows
@@ -151,12 +151,14 @@ def minibatch_kmeans(
     tol: float,
     patience: int | None,
     verbose: bool = False,
+    log: Log = None,
 ) -> MiniBatchResult:
     """Step on batches drawn by weight until the centres or the smoothed cost stop changing."""
     device, batches, k = rows.device, _batches(rows, options), centers.shape[0]
     state = MiniBatchState(centers, np.zeros(k))
     smoothing = min(1.0, 2 * options.batch_size / (rows.shape[0] + 1))
     mean_cost, lowest_cost, n_stalled = 0.0, math.inf, 0
+    ending = "Reached max_iter"
     with progress("mini-batch k-means", max_steps, shown=verbose) as advance:
         for step in range(1, max_steps + 1):
             batch, before = next(batches), centers
@@ -171,9 +173,13 @@ def minibatch_kmeans(
             if step == 1:
                 continue
             if tol > 0 and read_shift(before, centers, device)[0] <= tol:
+                ending = "Converged (small centers change)"
                 break
             n_stalled = 0 if mean_cost < lowest_cost else n_stalled + 1
             lowest_cost = min(lowest_cost, mean_cost)
             if patience is not None and n_stalled >= patience:
+                ending = "Converged (lack of improvement in inertia)"
                 break
+    if log:
+        log(f"{ending} after {step} steps, with an inertia of about {mean_cost:.6g} per row.")
     return MiniBatchResult(state, step, mean_cost)

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_unsup._algorithms.mixture.parameters import float32_limit, read_float32_limit, structure_of
 from gpu_unsup._algorithms.rounding import rounded_to
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.progress import progress
+from gpu_unsup._core.progress import Log, progress
 from gpu_unsup.kernels.maximising import Extremes, Mixture, as_gaussians, find_extremes, maximise
 from gpu_unsup.kernels.mixture import Gaussians, MixturePasses, Moments, mixture_passes
 from gpu_unsup.kernels.parts import Data, Memo, added, fold
@@ -144,6 +144,8 @@ def expectation_maximisation(
     tol: float,
     lower_bound: float = -math.inf,
     verbose: bool = False,
+    log: Log = None,
+    log_interval: int = 1,
 ) -> EmResult:
     """Step until the mean log-likelihood, last at `lower_bound`, changes by less than `tol`."""
     fitter.suit(mixture)
@@ -153,6 +155,8 @@ def expectation_maximisation(
             mixture, bound = fitter.step(mixture)
             bounds.append(bound)
             advance(lower_bound=bound)
+            if log and len(bounds) % log_interval == 0:
+                log(f"  Iteration {len(bounds)}, lower bound {bound:.5f}")
             if abs(bound - lower_bound) < tol:
                 return EmResult(mixture, bounds, True, fitter.last_limit)
             lower_bound = bound

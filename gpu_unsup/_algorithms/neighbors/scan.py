@@ -88,8 +88,8 @@ class GraphSearch(Search):
         self._implies_diagonal = implies_diagonal
         if rows.shape[0] != rows.shape[1]:
             raise ValueError(
-                f"A precomputed matrix must be square, but X has shape {rows.shape}. If X holds "
-                "the rows themselves, name their metric."
+                f"The precomputed distance matrix must be square, but X has shape {rows.shape}. "
+                "Pass a square distance matrix, or if X holds the rows, name their metric."
             )
         _check_signs(rows)
 
@@ -102,9 +102,11 @@ class GraphSearch(Search):
         if skip_own:
             lists = without_own(lists, device)
         if (fewest := int(device.read(device.xp.min(lengths_of(lists))))) < k:
+            counting = ", counting each row itself" * skip_own
             raise ValueError(
-                f"{k} neighbors per samples are required, but some samples have only {fewest} in "
-                "the precomputed graph. Ask for fewer, or build the graph with more."
+                f"{k + skip_own} neighbors per samples are required, but some samples have only "
+                f"{fewest + skip_own} in the precomputed graph{counting}. Ask for fewer, or build "
+                "the graph with more."
             )
         return closest_of(lists, k, device)
 

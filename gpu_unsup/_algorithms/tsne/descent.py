@@ -10,7 +10,7 @@ from gpu_unsup._algorithms.tsne.plan import growth_allowed
 from gpu_unsup._algorithms.tsne.repulsion import Repulsion, centred
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
-from gpu_unsup._core.progress import Advance
+from gpu_unsup._core.progress import Advance, Log
 from gpu_unsup.kernels.forces import (
     LEAST_NORMALIZER,
     Field,
@@ -36,7 +36,13 @@ class Schedule(NamedTuple):
 
 
 def descend(
-    graph: Csr, start: Array, nudges: Array, schedule: Schedule, device: Device, advance: Advance
+    graph: Csr,
+    start: Array,
+    nudges: Array,
+    schedule: Schedule,
+    device: Device,
+    advance: Advance,
+    log: Log = None,
 ) -> tuple[Array, int]:
     """Embed symmetric affinities that sum to 1: exaggerated to form groups, then as given.
 
@@ -52,15 +58,24 @@ def descend(
             advance()
             if (last + 1) % _CHECK_EVERY:
                 continue
+            norm = _norm(gradient, device)
+            if log:
+                stage = " (under early exaggeration)" * (pace is early)
+                figures = f"error = {state.divergence():.7f}, gradient norm = {norm:.3g}"
+                log(f"[t-SNE] Iteration {last + 1}: {figures}{stage}")
             # Points that exaggeration has drawn together have a tiny gradient, but are not done.
-            is_flat = _norm(gradient, device) <= schedule.min_grad_norm
+            is_flat = norm <= schedule.min_grad_norm
             if is_flat and (pace is early or state.reach.max() > _COLLAPSED):
+                if log:
+                    log("[t-SNE] Finished this stage: the gradient is within min_grad_norm.")
                 break
             if pace is early:
                 continue
             if (divergence := state.divergence()) < least:
                 least, best = divergence, last
             elif last - best > schedule.n_iter_without_progress:
+                if log:
+                    log(f"[t-SNE] Finished: no progress since iteration {best + 1}.")
                 break
     return state.points + device.put(state.origin), last
 

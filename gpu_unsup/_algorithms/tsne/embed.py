@@ -15,6 +15,7 @@ from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric
+from gpu_unsup._core.progress import Log
 from gpu_unsup.kernels.affinities import symmetric_graph
 from gpu_unsup.kernels.forces import Motion, Pace, attraction, step
 from gpu_unsup.kernels.rows import Rows
@@ -36,12 +37,19 @@ class Affinities(NamedTuple):
 
 
 def affinities(
-    rows: Rows, metric: Metric, perplexity: float, k: int, random_state: np.random.RandomState
+    rows: Rows,
+    metric: Metric,
+    perplexity: float,
+    k: int,
+    random_state: np.random.RandomState,
+    log: Log = None,
 ) -> Affinities:
     """The joint affinities of each row's k neighbours."""
     device, xp, n = rows.device, rows.device.xp, rows.shape[0]
+    if log:
+        log(f"[t-SNE] Finding each row's {k} nearest neighbors...")
     distances, indices = neighbors_among(search_among(rows, metric), k, random_state)
-    weights = perplexity_weights(distances, perplexity, device)
+    weights = perplexity_weights(distances, perplexity, device, log)
     copies = first_copies(Neighbors(distances, indices), rows, metric)
     del distances  # These arrays are the largest of a fit.
     order, places = local_order(indices, device)
@@ -62,7 +70,8 @@ def nudges_for(copies: Array, d: int, random_state: np.random.RandomState, devic
     """
     n = copies.shape[0]
     is_copy, nudges = device.read(copies) != np.arange(n), np.zeros((n, d), np.float32)
-    nudges[is_copy] = _NUDGE * random_state.standard_normal((int(is_copy.sum()), d))
+    if (n_copies := int(is_copy.sum())) < n - 1:  # Or all rows are one, with nothing to unfold.
+        nudges[is_copy] = _NUDGE * random_state.standard_normal((n_copies, d))
     return device.put(nudges)
 
 

@@ -80,7 +80,7 @@ def fit(arguments: Namespace, plan: Plan, X: np.ndarray, report: Report) -> Resu
         model = choice.best_estimator
         values = model.labels_ if hasattr(model, "labels_") else model.predict(space)
     else:
-        verbose = {"verbose": shows_progress} if hasattr(model, "verbose") else {}
+        verbose = {"verbose": shows_progress and "bars"} if hasattr(model, "verbose") else {}
         model.set_params(**verbose)
         values = model.fit_predict(space) if plan.name in CLUSTERERS else model.fit_transform(space)
         model.set_params(**dict.fromkeys(verbose, False))  # A saved model need not inherit it.
