@@ -13,6 +13,7 @@ from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.lists import line_of_each_entry
 from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows
 from gpu_unsup.kernels.take import take_rows
+from gpu_unsup.kernels.widening import widened
 
 INFINITE, MISSING = -2, -3  # The labels of such rows.
 NO_EDGE = FLOAT64_RANGE[1]  # It stands for infinity among precomputed distances.
@@ -33,7 +34,7 @@ def searchable(table: Table, metric: Metric) -> tuple[Table, np.ndarray]:
                     "in precomputed-dense input have no meaning. Use infinity for no link."
                 )
             fill = max_distance_of(metric, values) or NO_EDGE
-            stored = xp.where(stored == xp.inf, fill, xp.astype(stored, xp.float64, copy=False))
+            stored = xp.where(stored == xp.inf, fill, widened(stored, device))
             values = values._replace(data=stored) if isinstance(values, Csr) else stored
             return table._replace(values=values), flaws
         for label, is_flawed in (INFINITE, xp.isinf(stored)), (MISSING, xp.isnan(stored)):
@@ -65,7 +66,7 @@ def symmetric(distances: Rows, dtype: np.dtype) -> Rows:
     mended = device.empty((n, n), given.dtype)
     for start, stop in blocks_within_budget(n, 32 * n, 2**24):
         block, mirrored = given[start:stop, :], given[:, start:stop].T
-        known = xp.where(xp.astype(block, xp.float64, copy=False) < NO_EDGE, block, 0.0)
+        known = xp.where(widened(block, device) < NO_EDGE, block, 0.0)
         differs = xp.abs(block - mirrored) > tolerance * xp.max(known, axis=1, keepdims=True)
         if device.read(xp.any(differs)):
             row, column = np.argwhere(device.read(differs))[0] + (start, 0)

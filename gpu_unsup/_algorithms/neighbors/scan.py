@@ -20,6 +20,7 @@ from gpu_unsup._core.matrix import stored_values
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.lists import Lists, line_of_each_entry, sorted_lists
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.widening import widened
 
 _BYTES_PER_PAIR = 64  # When every pair makes the list, and it is sorted.
 _FEWEST_GROUPS = 128  # Shorter runs would not fill the vector units.
@@ -125,7 +126,7 @@ class GraphSearch(Search):
         if queries is not None:
             _check_signs(queries)
         data, indices, indptr, _ = (queries or self.rows).values
-        lists = Lists(xp.astype(data, xp.float64, copy=False), xp.astype(indices, xp.int64), indptr)
+        lists = Lists(widened(data, device), xp.astype(indices, xp.int64), indptr)
         if queries is not None or not self._implies_diagonal:
             return lists
         diagonal = chosen_entries(
@@ -144,7 +145,7 @@ def _lists_within(block: Array, radius: float | Array, device: Device) -> Lists:
     xp, (m, n) = device.xp, block.shape
     (entries,) = xp.nonzero(xp.reshape(block <= radius, (-1,)))
     starts = xp.arange(0, (m + 1) * n, n, dtype=xp.int64, device=device.handle)
-    distances = xp.astype(xp.take(xp.reshape(block, (-1,)), entries), xp.float64, copy=False)
+    distances = widened(xp.take(xp.reshape(block, (-1,)), entries), device)
     return Lists(distances, entries % n, xp.searchsorted(entries, starts))
 
 
