@@ -45,6 +45,7 @@ def _or_on_the_cpu(method: Callable[..., Any]) -> Callable[..., Any]:
 class Estimator(BaseEstimator):
     _rules: ClassVar[Rules]
     _takes_parts: ClassVar[bool] = False  # Whether rows that do not fit can stay where they are.
+    _takes_columns: ClassVar[bool] = False  # Whether host values in Fortran order can too.
 
     def __init_subclass__(cls, **options: Any) -> None:
         # A user's own subclass may do things that must not be done twice.
@@ -67,7 +68,7 @@ class Estimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_"):
                         delattr(self, name)
-            table = counted(take_in(X, in_parts=self._takes_parts))
+            table = counted(self._take_in(X))
             self._match_columns(X, table)
             with limited_to(before.get("n_jobs")):
                 yield table
@@ -75,11 +76,14 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
+    def _take_in(self, X: Any) -> Table:
+        return take_in(X, in_parts=self._takes_parts, by_columns=self._takes_columns)
+
     def _take_in_new(self, X: Any) -> Table:
         """Take in rows for a fitted model, which must have the columns that it was fitted on."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
-        table = take_in(X, in_parts=self._takes_parts)
+        table = self._take_in(X)
         self._match_columns(X, table)
         return table
 

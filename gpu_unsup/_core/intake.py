@@ -38,10 +38,11 @@ class Table(NamedTuple):
         return np.dtype(np.float32 if self.values.dtype == self.device.xp.float32 else np.float64)
 
 
-def take_in(X: Any, name: str = "X", *, in_parts: bool = False) -> Table:
+def take_in(X: Any, name: str = "X", *, in_parts: bool = False, by_columns: bool = False) -> Table:
     """Accept an array of any library, a frame, a sparse matrix or nested lists.
 
     With `in_parts`, Dask collections and stored arrays past the budget are left where they are.
+    With `by_columns`, so are host floats in Fortran order, as a frame's are.
     """
     if isinstance(X, Table):  # A sweep converts and moves its data once, for all its fits.
         return X
@@ -53,7 +54,7 @@ def take_in(X: Any, name: str = "X", *, in_parts: bool = False) -> Table:
     if hasattr(X, "shape"):
         _check_shape(tuple(X.shape), name)  # Before any copy is made.
     if type(X) is np.ndarray and X.dtype in _FLOATS:
-        return Table(_plain(X), CPU, NUMPY)
+        return Table(X if by_columns and _lies_by_columns(X) else _plain(X), CPU, NUMPY)
     X, recipient = unwrapped(X), recipient_for(X)
     if scipy.sparse.issparse(X):
         return Table(_host_csr(X), CPU, recipient)
@@ -65,7 +66,8 @@ def take_in(X: Any, name: str = "X", *, in_parts: bool = False) -> Table:
         return Table(*on_gpu, recipient_for(on_gpu[0].data))
     if gpu := cuda.gpu_holding(X):
         return Table(_gpu_dense(X, gpu, name), gpu, recipient)
-    return Table(_plain(_host_dense(X, name)), CPU, recipient)
+    X = _host_dense(X, name)
+    return Table(X if by_columns and _lies_by_columns(X) else _plain(X), CPU, recipient)
 
 
 def is_lazy(X: Any) -> bool:
@@ -178,6 +180,10 @@ def to_host(array: Any) -> Any:
     return gpu.read(gpu.adopt(array)) if gpu else array
 
 
+def _lies_by_columns(array: np.ndarray) -> bool:
+    return type(array) is np.ndarray and array.flags.f_contiguous and array.flags.aligned
+
+
 def _plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
@@ -234,7 +240,6 @@ def _host_dense(X: Any, name: str) -> np.ndarray:
         values = check_array(
             X,
             dtype=np.float32 if is_single else _FLOATS,
-            order="C",
             ensure_all_finite=False,
             ensure_2d=False,
             allow_nd=True,

@@ -21,6 +21,7 @@ class Rows:
     ----------
     values : dense array or Csr, float32 or float64
         Never written to. A dense array is aligned only to its dtype: it may be the caller's slice.
+        It is in C order, unless an estimator `_takes_columns` and works on the CPU.
     device : Device
     magnitude : float
         At least the largest absolute value, here and in any centres that these rows will meet.

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.cuda import CudaDevice
 from gpu_unsup._core.device import CPU, Device
-from gpu_unsup._core.intake import Table, is_partitioned, loaded
+from gpu_unsup._core.intake import Table, is_partitioned, loaded, take_in
 from gpu_unsup._core.sources import WORK_BYTES_PER_ROW, Source, part_bytes
 from gpu_unsup.kernels.host_parts import HostParts, StreamedParts
 from gpu_unsup.kernels.parts import Data, Parts
@@ -36,6 +36,10 @@ def placed_in_parts(
     that has a row for each of these. With `is_whole` the rows are loaded, or refused, after all.
     """
     table = loaded(table) if is_whole else table
+    if isinstance(table.values, np.ndarray) and not table.values.flags.c_contiguous:
+        if device_for(table, option, operations_per_value, family, must_fit=False) is CPU:
+            return nullcontext(Rows(table.values, CPU, math.inf, weights))
+        table = take_in(table.values)
     source = table.values
     if is_partitioned(source):
         from gpu_unsup.kernels.dask_parts import DaskParts
