@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpu_unsup._core import transfers
+from gpu_unsup._core.cuda_reductions import with_quick_columns
 from gpu_unsup._core.cuda_setup import USE_THE_CPU, Driver, broken_install, find_driver, import_cupy
 from gpu_unsup._core.cuda_source import Kernel
 from gpu_unsup._core.device import Array, Device
@@ -44,7 +45,7 @@ class CudaDevice(Device):
         self._shared_limits: dict[Kernel, int] = {}
         self._out_of_memory = cupy.cuda.memory.OutOfMemoryError
         self.name = f"cuda:{index}"
-        self.xp = import_module("array_api_compat.cupy")
+        self.xp = with_quick_columns(import_module("array_api_compat.cupy"))
         self.handle = cupy.cuda.Device(index)
 
         card = cupy.cuda.runtime.getDeviceProperties(index)
@@ -74,6 +75,14 @@ class CudaDevice(Device):
             if transfers.is_large(array):
                 return transfers.download(self._cupy, self._current, array)
             return self._cupy.asnumpy(array)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        return self._cupy.empty(shape, dtype)  # The Array API's wrapper would double the time.
+
+    def full(self, shape: int | tuple[int, ...], value: float, dtype: Any) -> Array:
+        array = self.empty(shape, dtype)
+        array.fill(value)
+        return array
 
     def adopt(self, foreign: Any) -> Array:
         with self.active():

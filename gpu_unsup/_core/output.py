@@ -27,7 +27,7 @@ class Recipient(NamedTuple):
         if self.xp is np:
             return source.read(array)
         is_there = source is self.device and source is not CPU
-        if is_there and self.xp is source.xp:
+        if is_there and self.xp.__name__ == source.xp.__name__:
             return array
         array = foreign.narrowed(array, source, self.xp, self.handle)
         if is_there:

@@ -6,6 +6,7 @@ import array_api_strict as xp
 import numpy as np
 
 from gpu_unsup._core import cuda
+from gpu_unsup._core.device import Device
 from gpu_unsup._core.errors import DeviceError
 from tests.emulator.build import host_kernel, scheduler
 from tests.emulator.lane import EmulatedLane
@@ -76,13 +77,15 @@ class EmulatedDevice(cuda.CudaDevice):
 
     def empty(self, shape, dtype):
         """Filled with NaN, or an integer far out of any range, so that a missed write shows."""
-        array = super().empty(shape, dtype)
+        array = Device.empty(self, shape, dtype)
         values = self._contents(array)
         self._claim(values.nbytes)
         values[...] = (
             np.nan if values.dtype.kind == "f" else np.array(0x7F7F7F7F).astype(values.dtype)
         )
         return array
+
+    full = Device.full
 
     def free_bytes(self):
         return self.capacity

@@ -92,6 +92,7 @@ def stand_in_cupy(cupy, machine):
         ndarray=GpuArray,
         asarray=lambda a, order, blocking=False: np.array(a, order=order, copy=None).view(GpuArray),
         asnumpy=np.array,
+        empty=lambda shape, dtype: np.empty(shape, dtype).view(GpuArray),
         from_dlpack=np.from_dlpack,
         negative=answer("first_result"),
         get_default_memory_pool=lambda: pool,

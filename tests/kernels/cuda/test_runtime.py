@@ -73,6 +73,8 @@ def test_every_direct_cupy_call_binds_to_the_real_signature(machine):
     gpu.free_bytes()
     gpu.synchronize()
     gpu.adopt(np.ones(2))
+    assert gpu.full(2, 7, np.int32).tolist() == [7, 7]
+    signature_of(machine.real.ndarray.fill).bind(None, 7)
     gpu.launch(FIND_LARGEST, 1, *launch_arguments(gpu), shared_bytes=16)
 
     written = {
