@@ -1,8 +1,8 @@
 // Half precision, and a tensor core that rounds badly: it aligns the addends to the largest, cuts
 // each to 24 bits, and cuts the sum again. A bound that ignored accumulation would fail here.
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
+#include <numeric>
 
 #include "scheduler.h"
 
@@ -17,7 +17,7 @@ static_assert(sizeof(Fragment) <= sizeof(Message));
 float truncating_sum(const float (&terms)[17]) {
   uint32_t largest = 0;
   for (float term : terms) largest = std::max(largest, __builtin_bit_cast(uint32_t, term) << 1);
-  if (largest >> 24 == 0xff) return NAN;
+  if (largest >> 24 == 0xff) return std::accumulate(terms, terms + 17, 0.0);  // Infinite, or NaN.
   const int64_t exponent = int64_t(largest >> 24) - 127 - 23;
   const double last_place = __builtin_bit_cast(double, (1023 + exponent) << 52);
   const double places_per_unit = __builtin_bit_cast(double, (1023 - exponent) << 52);

@@ -38,6 +38,17 @@ def test_mma_fragments_lie_where_the_tile_puts_them(gpu_backend):
     assert_array_equal(result, exact)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
+@pytest.mark.parametrize(
+    ("A", "B", "C"),
+    [(np.inf, 1, 0), (np.inf, -2, 3), (1, 1, -np.inf), (np.inf, 0, 0), (np.inf, 1, -np.inf)],
+)
+def test_mma_treats_infinity_as_plain_arithmetic_does(gpu_backend, A, B, C):
+    result, exact, _ = multiply(gpu_backend, A, B, C)
+    assert not np.isfinite(exact).any()
+    assert_array_equal(result, exact)
+
+
 def test_mma_keeps_subnormal_halves(gpu_backend):
     result, exact, _ = multiply(gpu_backend, 3 * 2.0**-24, 0.5, 0)
     assert exact.min() > 0
