@@ -1,8 +1,8 @@
 """The weighted mean of each cluster."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
-from gpu_unsup._core.device import Array
+from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.rows import Rows
 
@@ -29,6 +29,11 @@ class ClusterMeans(Protocol):
         weights lie elsewhere or passed through earlier. A cluster of equal dense rows has exactly
         that mean. CSR means are plain float64 sums.
         """
+
+
+def last_weights(means: Any, labels: Array, device: Device) -> Array:
+    """The weights alone, from a `ClusterMeans` that is not used again. A GPU spares the sums."""
+    return means.update(labels)[1] if device is CPU else means.weigh(labels)
 
 
 def cluster_means(rows: Rows, n_clusters: int) -> ClusterMeans:

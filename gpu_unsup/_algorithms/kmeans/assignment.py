@@ -13,7 +13,7 @@ from sklearn import config_context
 from gpu_unsup._algorithms.kmeans.objective import Means, inertia_of, means_by
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
-from gpu_unsup.kernels.means import cluster_means
+from gpu_unsup.kernels.means import cluster_means, last_weights
 from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.parts import Data, Memo, fold
 from gpu_unsup.kernels.rows import Rows
@@ -61,8 +61,8 @@ def sizes_and_inertia(
     rows: Rows, memo: Memo, centers: Array, turn: int, counts: bool
 ) -> tuple[Any, float]:
     """Each cluster's weight on the host, or without `counts` 0, and the inertia."""
-    state = _assigned(rows, memo, centers, turn)
-    sizes = rows.device.read(state.averages.update(state.labels)[1]) if counts else 0
+    state, device = _assigned(rows, memo, centers, turn), rows.device
+    sizes = device.read(last_weights(state.averages, state.labels, device)) if counts else 0
     return sizes, inertia_of(rows, centers, state.labels)
 
 

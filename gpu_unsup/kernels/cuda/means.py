@@ -62,12 +62,22 @@ class ExactMeans:
 
     def update(self, labels: Array) -> tuple[Array, Array, Array]:
         rows, k, totals = self._rows, self._k, self._totals
-        (n, d), empty, float64 = rows.shape, rows.device.empty, rows.device.xp.float64
-        moves = n, d, k, self._block_rows, *self._windows, labels, self._previous, totals
-        self._launch("post_moves", ceil_div(n, self._block_rows), rows.values, *moves)
+        d, empty, float64 = rows.shape[1], rows.device.empty, rows.device.xp.float64
+        self._post(d, labels, self._previous, totals)
         results = empty((k, d), float64), empty(k, float64), self._n_moved
         self._launch("divide_totals", threads_for(k * d), totals, d, k, *self._windows, *results)
         return results
+
+    def weigh(self, labels: Array) -> Array:
+        device, xp = self._rows.device, self._rows.device.xp
+        totals = device.full(_HEADER + self._k, 0, xp.int64)
+        self._post(0, labels, device.full(labels.shape[0], -1, xp.int32), totals)
+        return xp.astype(totals[_HEADER:], xp.float64)
+
+    def _post(self, d: int, *state: Array) -> None:
+        n = self._rows.shape[0]
+        moves = n, d, self._k, self._block_rows, *self._windows, *state
+        self._launch("post_moves", ceil_div(n, self._block_rows), self._rows.values, *moves)
 
 
 class SortedMeans:
@@ -107,6 +117,9 @@ class SortedMeans:
         inputs = anchors, d, self._segment_rows, self._clusters, self._members, self._partials
         self._launch("finish_means", k * ceil_div(d, WARP), *inputs, means, weights)
         return means, weights, n_moved
+
+    def weigh(self, labels: Array) -> Array:
+        return self.update(labels)[1]
 
     def _sort(self, labels: Array) -> Array:
         rows, launch, tallies = self._rows, self._launch, self._tallies

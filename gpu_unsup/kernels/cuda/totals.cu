@@ -8,7 +8,8 @@
 #include "common.cuh"
 
 constexpr int ROW_BITS = 11;  // A block takes at most 2^ROW_BITS rows.
-constexpr int MOVES_IN_FLIGHT = 8;
+constexpr int MOVES_IN_FLIGHT = 4;
+constexpr int POSTED_COLUMNS = 4;  // By one thread, which so decodes a move once for them all.
 constexpr int BINS = 1023;  // Odd, so that the joins alone use them all.
 constexpr int LOW_BITS = 32;
 
@@ -93,40 +94,60 @@ __device__ inline int list_moves(const int* __restrict__ labels, int* __restrict
   return count;
 }
 
-// One column's terms, kept in registers for as long as they belong in one place.
+// A thread's columns, which lie `period` apart. Their terms stay in registers for as long as they
+// belong to one cluster and window.
 template <typename T>
-struct RunningSum {
-  int d, k, window_bits, phase;
-  long long* column;
-  long long low = 0, high = 0;
-  int place = 0, from_top = 0, from_bottom = 0;
+struct RunningSums {
+  long long matrix;  // The entries in one window.
+  int d, window_bits, phase, period;
+  long long* first_column;
+  int label, from_top, from_bottom;
+  struct {
+    long long *column, low, high;
+    int window;
+  } sums[POSTED_COLUMNS];
 
-  __device__ void add(T value, Move move) {
-    const auto bits = bits_of(value);
-    using Bits = decltype(+bits);
-    const Bits size = bits & ~0ull >> (65 - 8 * sizeof(T));
-    if (!size) return;
-    const int exponent = max(int(size >> FRACTION_BITS<T>), 1), level = exponent + phase;
-    const Bits digits = size - (Bits(exponent - 1) << FRACTION_BITS<T>);
-    const int window = level >> window_bits, shift = level - (window << window_bits);
-    if (window * k + move.label() != place) {
-      post();
-      place = window * k + move.label();
-    }
-    from_top = max(from_top, LEVELS - window), from_bottom = max(from_bottom, window + 1);
-    const int sign = bits < 0 ? -move.sign() : move.sign();
-    if constexpr (sizeof(T) == 4) {
-      low += (long long)digits * (sign * (1 << shift));
-    } else {
-      low += sign * (long long)(unsigned(digits) << shift);
-      high += sign * (digits >> (LOW_BITS - shift));
+  __device__ void turn_to(long long* column) {
+    first_column = column;
+#pragma unroll
+    for (auto& sum : sums) sum = {column, 0, 0, -1};
+  }
+
+  __device__ void add(const T (&values)[POSTED_COLUMNS], Move move) {
+    if (move.label() != label) post_all(), label = move.label();
+#pragma unroll
+    for (int j = 0; j < POSTED_COLUMNS; ++j) {
+      const auto bits = bits_of(values[j]);
+      using Bits = decltype(+bits);
+      const Bits size = bits & ~0ull >> (65 - 8 * sizeof(T));
+      const int exponent = max(int(size >> FRACTION_BITS<T>), 1), level = exponent + phase;
+      const Bits digits = size - (Bits(exponent - 1) << FRACTION_BITS<T>);
+      const int window = level >> window_bits, shift = level & ((1 << window_bits) - 1);
+      if (size && window != sums[j].window) {
+        post(j);
+        sums[j].window = window, sums[j].column = first_column + j * period + window * matrix;
+        from_top = max(from_top, LEVELS - window), from_bottom = max(from_bottom, window + 1);
+      }
+      const int sign = bits < 0 ? -move.sign() : move.sign();
+      if constexpr (sizeof(T) == 4) {
+        sums[j].low += (long long)digits * (sign * (1 << shift));
+      } else {
+        sums[j].low += sign * (long long)(unsigned(digits) << shift);
+        sums[j].high += sign * (digits >> (LOW_BITS - shift));
+      }
     }
   }
 
-  __device__ void post() {
-    add_to(column + (long long)place * d, low);
-    add_to(column + (long long)(place + (LOW_BITS >> window_bits) * k) * d, high);
-    low = high = 0;
+  __device__ void post(int j) {
+    long long* total = sums[j].column + (long long)label * d;
+    add_to(total, sums[j].low);
+    if (sizeof(T) == 8) add_to(total + (LOW_BITS >> window_bits) * matrix, sums[j].high);
+    sums[j].low = sums[j].high = 0;
+  }
+
+  __device__ void post_all() {
+#pragma unroll
+    for (int j = 0; j < POSTED_COLUMNS; ++j) post(j);
   }
 };
 
@@ -139,7 +160,8 @@ __device__ inline void raise_to(long long* bound, int value) {
 // Adds each row whose label differs from `previous` to its new cluster, and takes it from its old.
 //
 // Threads
-//   A block takes `block_rows` rows. Teams of threads, one to a column, share out its moves.
+//   A block takes `block_rows` rows. Teams of up to a warp share out its moves. With d = 0, it
+//   only counts.
 // Memory
 //   Shared     The moves. Their order only saves atomics.
 // Invariants
@@ -161,28 +183,31 @@ __global__ void __launch_bounds__(THREADS)
     add_to(sizes + move.label(), move.sign() * (stops * (i + 1) - starts * i));
   }
 
-  const int width = d > 2 * WARP ? THREADS : d > WARP ? 2 * WARP : lanes_for(d);
+  const int width = lanes_for(ceil_div(d, POSTED_COLUMNS));
   const int share = ceil_div(count, THREADS / width);
   const int start = threadIdx.x / width * share, stop = min(start + share, count);
-  RunningSum<T> sum{d, k, window_bits, phase};
-  for (int column = threadIdx.x % width; column < d; column += width) {
+  RunningSums<T> sums{(long long)k * d, d, window_bits, phase, width};
+  for (int column = threadIdx.x % width; column < d; column += width * POSTED_COLUMNS) {
     const T* from = X + (long long)first * d + column;
-    sum.column = sizes + k + column;
+    sums.turn_to(sizes + k + column);
     for (int i = start; i < stop; i += MOVES_IN_FLIGHT) {
       Move taken[MOVES_IN_FLIGHT];
-      T values[MOVES_IN_FLIGHT];
+      T values[MOVES_IN_FLIGHT][POSTED_COLUMNS];
 #pragma unroll
-      for (int j = 0; j < MOVES_IN_FLIGHT; ++j) {
-        taken[j] = moves[min(i + j, stop - 1)];
-        values[j] = i + j < stop ? from[(long long)taken[j].row() * d] : 0;
+      for (int m = 0; m < MOVES_IN_FLIGHT; ++m) {
+        taken[m] = moves[min(i + m, stop - 1)];
+        const T* row = from + (long long)taken[m].row() * d;
+#pragma unroll
+        for (int j = 0; j < POSTED_COLUMNS; ++j)
+          values[m][j] = i + m < stop && column + j * width < d ? row[j * width] : 0;
       }
 #pragma unroll
-      for (int j = 0; j < MOVES_IN_FLIGHT; ++j) sum.add(values[j], taken[j]);
+      for (int m = 0; m < MOVES_IN_FLIGHT; ++m) sums.add(values[m], taken[m]);
     }
-    sum.post();
+    sums.post_all();
   }
-  raise_to(totals + FROM_TOP, sum.from_top);
-  raise_to(totals + FROM_BOTTOM, sum.from_bottom);
+  raise_to(totals + FROM_TOP, sums.from_top);
+  raise_to(totals + FROM_BOTTOM, sums.from_bottom);
 }
 
 // A sum, and what its roundings lost.

@@ -145,7 +145,7 @@ FAULTS = {
         "i < size - 1; i += grid_threads())\n    shift",
         check("shift", "plain", 5, 4, 6),
     ),
-    "a move too few": ("i + j < stop ?", "i + j < stop - 1 ?", MOVES),
+    "a move too few": ("i + m < stop &&", "i + m < stop - 1 &&", MOVES),
     "a window too few": ("window + 1);", "window);", check_sums_are_exact),
     "a sum's roundings lost": (" + total.lost", "", equal_doubles),
     "moved rows counted twice": (", totals[MOVED] = 0", "", MOVES),
