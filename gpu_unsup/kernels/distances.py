@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from gpu_unsup._core.device import Array
+from gpu_unsup._core.device import CPU, Array
 from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels import sparse
 from gpu_unsup.kernels.bodies import bodies_for
@@ -33,6 +33,17 @@ def distances_to_all(rows: Rows, centers: Array, metric: str = "euclidean") -> A
         return sparse.distances_to_all(rows, centers)
     bodies = bodies_for(rows.device, "distances")
     return bodies.distances_to_all(rows, centers, TUNED.index(metric))
+
+
+def distances_between(rows: Rows, centers: Array, metric: str) -> Array:
+    """As `distances_to_all`, for dense rows and other centres of their dtype, to ten roundings.
+
+    A GPU takes many wide rows through a matrix product, so a distance's last bits may depend on
+    the other rows. Equal rows are still at exactly 0, and small whole numbers stay exact.
+    """
+    if rows.device is CPU:
+        return distances_to_all(rows, centers, metric)
+    return bodies_for(rows.device, "expanded").distances_between(rows, centers, TUNED.index(metric))
 
 
 class CsrPairs(Protocol):

@@ -10,7 +10,7 @@ from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.csr import csr_distances
 from gpu_unsup.kernels.dense import densified
-from gpu_unsup.kernels.distances import csr_pairs, distances_to_all
+from gpu_unsup.kernels.distances import csr_pairs, distances_between, distances_to_all
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import space_of
 from gpu_unsup.kernels.unit import unit_rows
@@ -102,7 +102,9 @@ class TunedDistances:
         """Every distance as `dtype`, with no temporary of that size."""
         device, m, n = self._rows.device, self._queries.shape[0], self._rows.shape[0]
         if not (self._has_blanks or self._is_mixed) and (self._pairs or self._rows.dtype == dtype):
-            return self._measure(0, m, dtype)
+            if self._pairs or self._is_square:
+                return self._measure(0, m, dtype)
+            return distances_between(self._queries, self._rows.values, self._metric)
         matrix = device.empty((m, n), dtype)
         for start, stop in query_blocks(self._queries, n, bytes_per_pair=4):
             matrix[start:stop, :] = device.xp.astype(self.block(start, stop), dtype, copy=False)

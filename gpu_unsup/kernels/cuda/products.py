@@ -7,15 +7,16 @@ from gpu_unsup.kernels.cuda.columns import Rescaler
 from gpu_unsup.kernels.cuda.launching import Launcher, threads_for
 from gpu_unsup.kernels.cuda.split import (
     BLOCK_POINTS,
+    MOST_COLUMNS,
     MOST_VALUES,
     STEP_COLUMNS,
+    multiply,
     new_split,
     split_rows,
 )
 from gpu_unsup.kernels.rows import Rows
 
 _LEAST_COLUMNS = 16
-_MOST_COLUMNS = 16_384  # The longest float32 sum has a sixteenth as many terms.
 _RUN_ROWS = 4096
 
 
@@ -29,16 +30,19 @@ class CentredProducts:
         (n, d), launch, device = self._rows.shape, self._launch, self._rows.device
         pitch, run_rows = round_up(d, BLOCK_POINTS), min(_RUN_ROWS, round_up(n, STEP_COLUMNS))
         steps, total = run_rows // STEP_COLUMNS, device.full((d, d), 0.0, device.xp.float64)
-        for start, stop in row_blocks(n, run_rows * _batch(run_rows * pitch + d * d)):
+        # A batch's tiles fill the card a whole number of times. That changes no order of summing.
+        runs, side = _batch(run_rows * pitch + d * d), ceil_div(d, TILE_ROWS)
+        tiles, resident = side * (side + 1) // 2, 2 * launch.device.multiprocessors
+        runs = runs * tiles // resident * resident // tiles or runs
+        for start, stop in row_blocks(n, run_rows * runs):
             n_runs = ceil_div(stop - start, run_rows)
             split = new_split(launch, n_runs * pitch, run_rows)
             partials = launch.empty((n_runs, d, d))
             source = self._rows.values[start:stop, :], stop - start, d, pitch, steps, self._mean
             blocks = n_runs * pitch // BLOCK_POINTS
             launch("split_columns", blocks, *source, self._factor, *split, self._not_finite)
-            blocks = n_runs * ceil_div(d, TILE_ROWS) ** 2
             arguments = *split, d, pitch, steps, partials
-            launch.in_turns("cross_split", blocks, TILE_ROWS * run_rows, *arguments)
+            launch.in_turns("cross_split", n_runs * side**2, TILE_ROWS * run_rows, *arguments)
             launch("add_runs", threads_for(d * d), partials, n_runs, d, total)
             del split, partials, arguments
         return total + device.xp.triu(total, k=1).T
@@ -49,14 +53,11 @@ class CentredProducts:
         right = device.adopt(device.xp.astype(columns.T, self._rows.dtype, copy=False))
         zeros, ignored = device.full(d, 0.0, device.xp.float64), device.full(1, 0, device.xp.int32)
         right, out = split_rows(launch, right, zeros, ignored), launch.empty((n, k))
-        steps = ceil_div(d, STEP_COLUMNS)
-        for start, stop in row_blocks(n, _batch(steps * STEP_COLUMNS)):
-            block, m = self._rows.values[start:stop, :], stop - start
+        for start, stop in row_blocks(n, _batch(round_up(d, STEP_COLUMNS))):
+            block = self._rows.values[start:stop, :]
             left = split_rows(launch, block, self._mean, self._not_finite, factor=self._factor)
-            blocks = ceil_div(m, TILE_ROWS) * ceil_div(k, TILE_ROWS)
-            arguments = *left, m, *right, k, steps, out[start:stop, :]
-            launch.in_turns("multiply_split", blocks, TILE_ROWS * d, *arguments)
-            del left, arguments
+            multiply(launch, left, right, out[start:stop, :])
+            del left
         return out
 
 
@@ -68,5 +69,5 @@ def centred_products(
     rows: Rows, mean: Array, factor: float, mapping: Rescaler
 ) -> CentredProducts | None:
     is_single = rows.dtype == rows.device.xp.float32
-    suits = is_single and _LEAST_COLUMNS <= rows.shape[1] <= _MOST_COLUMNS
+    suits = is_single and _LEAST_COLUMNS <= rows.shape[1] <= MOST_COLUMNS
     return CentredProducts(rows, mean, factor, mapping.worst_read) if suits else None

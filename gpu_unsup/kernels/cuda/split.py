@@ -9,6 +9,7 @@ from gpu_unsup.kernels.cuda.launching import Launcher
 
 STEP_COLUMNS = constant("split_tile.cuh", "STEP_COLUMNS")
 BLOCK_POINTS = THREADS // constant("tiling.cuh", "QUAD")
+MOST_COLUMNS = 16_384  # The longest float32 sum has a sixteenth as many terms.
 MOST_VALUES = 2**33  # Kernels count in 32 bits, four values at a time.
 
 
@@ -38,3 +39,11 @@ def split_rows(
     arguments = values, n, d, order, origin, factor, *split, not_finite
     launch("split_rows", ceil_div(n, BLOCK_POINTS), *arguments)
     return split
+
+
+def multiply(launch: Launcher, left: Split, right: Split, out: Array) -> None:
+    """Fill `out`, of shape (n, k), with the dot products of n and k points."""
+    (n, k), width = out.shape, left.halves.shape[1]
+    arguments = *left, n, *right, k, width // STEP_COLUMNS, out
+    blocks = ceil_div(n, TILE_ROWS) * ceil_div(k, TILE_ROWS)
+    launch.in_turns("multiply_split", blocks, TILE_ROWS * width, *arguments)

@@ -92,17 +92,24 @@ struct SplitTile {
   }
 
   __device__ void multiply(int centers_left, float (&sums)[QUAD_ROWS][SLOTS]) const {
+    // The grid is flat, so this is zero. An mma wants two rows in alternate registers, and with
+    // plain copies the assembler would shuffle them into place again for each one.
+#if __CUDA_ARCH__ >= 800
+    const unsigned zero = gridDim.y - 1;
+#else
+    constexpr unsigned zero = 0;  // Turing has no registers to keep them in.
+#endif
     uint4 high[QUAD_ROWS / 2], low[QUAD_ROWS / 2];
 #pragma unroll
     for (int pair = 0; pair < QUAD_ROWS / 2; ++pair) {
       const uint4 top = stages.rows[current ^ 1][2 * pair][threadIdx.x];
       const uint4 bottom = stages.rows[current ^ 1][2 * pair + 1][threadIdx.x];
-      high[pair] = {top.x, bottom.x, top.y, bottom.y};
-      low[pair] = {top.z, bottom.z, top.w, bottom.w};
+      high[pair] = {top.x ^ zero, bottom.x ^ zero, top.y ^ zero, bottom.y ^ zero};
+      low[pair] = {top.z ^ zero, bottom.z ^ zero, top.w ^ zero, bottom.w ^ zero};
     }
 #pragma unroll
     for (int slot = 0; slot < SLOTS; slot += 2) {
-      if (slot == SLOTS / 4 && centers_left <= CENTERS / 4) break;
+      if (slot && slot % (SLOTS / 4) == 0 && centers_left <= slot * QUAD) break;
       const uint4 b = stages.centers[current ^ 1][slot / 2 * WARP + lane_index()];
 #pragma unroll
       for (int pair = 0; pair < QUAD_ROWS / 2; ++pair) {

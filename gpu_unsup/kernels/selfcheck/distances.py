@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from gpu_unsup._core.device import CPU, Array
 from gpu_unsup._core.matrix import stored_values
 from gpu_unsup._core.metric import TUNED
+from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.distances import csr_pairs, distances_to_all
 from gpu_unsup.kernels.ranks import ranks_in_lines
 from gpu_unsup.kernels.rows import Rows
@@ -31,3 +33,12 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     near = Rows(rows.values / 4, device, 2.5)
     for metric in TUNED:
         yield f"dense {metric} distances", distances_to_all(near, near.values[:5, :], metric)
+    yield "distances from products", _from_products(near, near.values[:5, :])
+
+
+def _from_products(rows: Rows, centers: Array) -> Array:
+    """What `distances_between` does for larger input than this."""
+    if rows.device is CPU:
+        return distances_to_all(rows, centers)
+    expanded = bodies_for(rows.device, "expanded").expanded_distances
+    return expanded(rows, centers, centers[0, :], TUNED.index("euclidean"))

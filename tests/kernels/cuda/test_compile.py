@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +53,18 @@ def test_tensor_screen_uses_tensor_cores_and_wide_loads(architecture, size, prod
         assert re.search(r"LDGSTS\S*\.128", code)
     assert re.search(r"LDG\S*\.128", code)
     assert re.search(r"LDS\S*\.128", code)
+
+
+@pytest.mark.parametrize("function", ["cross_split", "multiply_split", "sum_clusters_split"])
+def test_split_tiles_keep_their_operands_in_place(function, tmp_path):
+    loops = innermost_loops(disassemble(compile_for(KERNELS[function, None], 90), tmp_path))
+    assert max(len(loop) for loop in loops if "HMMA.16816.F32" in loop) < 400  # 224 are arithmetic.
+
+
+def test_the_manual_names_every_kernel():
+    docs = Path(__file__).parents[3] / "docs"
+    text = "".join((docs / page).read_text("utf-8") for page in ("cuda.md", "cuda_index.md"))
+    assert {function for function, _ in KERNELS} - set(re.findall(r"`(\w+)`", text)) == set()
 
 
 @pytest.mark.parametrize("function", ["screen_direct", "measure_all", "score_candidates"])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from gpu_unsup._core.labels import Labels
 from gpu_unsup.kernels.cuda import silhouette as cuda_body
 from gpu_unsup.kernels.silhouette import mean_distances, members_of
+from tests.kernels.cuda.test_expanded import check_against_float64
 from tests.manifold.test_trustworthiness import check_ranks
 from tests.metrics.test_distance_blocks import check_csr, check_tiles, reference, rows_on, sample
 
@@ -31,6 +32,11 @@ FAULTS = {
         "center = block % across * BLOCK_CENTERS",
         "center = 0",
         partial(check_tiles, m=5, n=260, d=2),
+    ),
+    "a distance that cancels is trusted": (
+        "MOST_CANCELLED * sq_distance < squares",
+        "sq_distance < 0",
+        check_against_float64,
     ),
     "a common CSR column taken twice": ("(right <= left ? data", "(right < left ? data", check_csr),
     "a cluster's last row left out": (
