@@ -19,6 +19,8 @@ from gpu_unsup.kernels.columns import Affine
 from gpu_unsup.kernels.parts import Data, Parts, per_row, place_of
 from gpu_unsup.kernels.sourcing import placed_in_parts
 
+_LEAST_SPREAD = np.sqrt(np.finfo(np.float64).tiny)  # Smaller ones vanish when they are squared.
+
 
 class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Give each column a mean of 0 and a variance of 1. NaN is ignored in a fit, and stays NaN.
@@ -110,6 +112,12 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             values = np.where(counts > 0, values, np.nan)
             return table.recipient.deliver_unrounded(values) if is_wanted else None
 
+        size = np.maximum(abs(moments.mean), np.sqrt(moments.variance))
+        if self.with_std and (is_lost := (size > 0) & (size < _LEAST_SPREAD)).any():
+            raise ValueError(
+                f"The values of column {is_lost.argmax()} of X are too small for float64 to hold "
+                "their variance. Rescale the data."
+            )
         scale = np.where(moments.is_constant(), 1.0, np.sqrt(moments.variance))
         self.mean_ = report(moments.mean, self.with_mean or self.with_std)
         self.var_ = report(moments.variance, self.with_std)

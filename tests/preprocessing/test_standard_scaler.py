@@ -140,6 +140,8 @@ def test_infinity_is_refused_and_located(backend, container):
 def test_other_bad_input_names_its_cause():
     with pytest.raises(ValueError, match="variance of column 1 of X is too large"):
         StandardScaler().fit([[0, 1e200], [1, -1e200]])
+    with pytest.raises(ValueError, match="column 1 of X are too small"):
+        StandardScaler().fit([[0, 1e-200], [1, 3e-200]])
     with pytest.raises(ValueError, match="with_mean=False"):
         StandardScaler().fit(scipy.sparse.eye_array(3))
     with pytest.raises(ValueError, match=r"2 features, but mean_ has shape \(3,\)"):
