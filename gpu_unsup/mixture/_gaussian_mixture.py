@@ -158,12 +158,12 @@ class GaussianMixture(DensityMixin, Estimator):
             elif weights is not None:
                 weights = weights / float(weights.mean())
             inits = self.weights_init, self.means_init, self.precisions_init
-            given = _shapes.given_start(*inits, self.covariance_type, k, d)
-            if resumes:
-                given = GivenStart(*Attributes(self, k).mixture())
-            n_runs = 1 if resumes or all(part is not None for part in given) else self.n_init
+            n_runs = 1 if resumes or all(part is not None for part in inits) else self.n_init
             passes = int(n_runs) * min(int(self.max_iter) + 1, _USUAL_ITERATIONS)
             with self._placed(table, passes, weights=weights, repeated=True) as rows:
+                given = _shapes.given_start(*inits, self.covariance_type, k, d, rows.device)
+                if resumes:
+                    given = GivenStart(*Attributes(self, k).mixture())
                 rows = checked(rows, given.means, type(self).__name__)
                 before = self.lower_bound_ if resumes else -math.inf
                 self._store(table, rows, self._best_run(rows, given, n_runs, before))

@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.utils import check_array
 
 from gpu_unsup._algorithms.mixture.starts import GivenStart
-from gpu_unsup._core.device import CPU, Array
+from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup._core.intake import to_host
 from gpu_unsup.kernels.mixture import precision_factors
+from gpu_unsup.kernels.widening import widened
 
 
 def public_shape(covariance_type: str, k: int, d: int) -> tuple[int, ...]:
@@ -42,7 +43,7 @@ def host_parameter(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def given_start(
-    weights: Any, means: Any, precisions: Any, covariance_type: str, k: int, d: int
+    weights: Any, means: Any, precisions: Any, covariance_type: str, k: int, d: int, device: Device
 ) -> GivenStart:
     covariances = factors = None
     if weights is not None:
@@ -52,8 +53,8 @@ def given_start(
     if precisions is not None:
         name = f"{covariance_type} precision"
         precisions = host_parameter(precisions, name, public_shape(covariance_type, k, d))
-        matrices = from_public(precisions.astype(np.float64, copy=False), covariance_type, d)
-        covariances, factors = from_precisions(matrices, name)
+        matrices = from_public(precisions, covariance_type, d)
+        covariances, factors = from_precisions(matrices, name, device)
     return GivenStart(weights, means, covariances, factors)
 
 
@@ -72,24 +73,26 @@ def _checked_weights(weights: np.ndarray) -> np.ndarray:
     return weights.astype(np.float64)
 
 
-def _asymmetry(matrices: np.ndarray) -> float:
+def _asymmetry(matrices: Array, device: Device) -> float:
     """The most that mirrored entries differ, in units of their positive diagonals."""
-    scales, gaps = np.linalg.diagonal(matrices) ** -0.5, matrices - matrices.mT
+    scales, gaps = device.xp.linalg.diagonal(matrices) ** -0.5, matrices - matrices.mT
     gaps *= scales[:, :, None]
     gaps *= scales[:, None, :]
-    return gaps.max()
+    return float(device.read(device.xp.max(gaps)))
 
 
-def from_precisions(precisions: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Covariances and precision factors."""
-    if precisions.ndim == 2:
-        if precisions.min() <= 0:
+def from_precisions(given: np.ndarray, name: str, device: Device = CPU) -> tuple[Array, Array]:
+    """Covariances and precision factors, on `device`."""
+    xp, kept = device.xp, np.float32 if given.dtype == np.float32 else np.float64
+    precisions = widened(device.put(given.astype(kept, copy=False)), device)
+    if given.ndim == 2:
+        if given.min() <= 0:
             raise ValueError(f"{name!r} should be positive")
-        return 1 / precisions, np.sqrt(precisions)
+        return 1 / precisions, xp.sqrt(precisions)
 
-    roots = precision_factors(np.ascontiguousarray(precisions), CPU, regularised=True)
-    if not roots[:, 0, 0].all() or _asymmetry(precisions) > 1e-5:
+    roots = precision_factors(precisions, device, regularised=True)
+    if not device.read(roots[:, 0, 0]).all() or _asymmetry(precisions, device) > 1e-5:
         raise ValueError(f"{name!r} should be symmetric, positive-definite")
     # Reversing rows and columns turns a lower Cholesky factor into the upper one that is needed.
-    factors = np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]
-    return roots @ roots.mT, np.ascontiguousarray(factors)
+    factors = xp.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]
+    return roots @ roots.mT, device.adopt(factors)

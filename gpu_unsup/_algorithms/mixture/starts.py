@@ -25,12 +25,12 @@ _KMEANS_DEFAULTS = 300, 1e-4
 
 
 class GivenStart(NamedTuple):
-    """The parts of a `Mixture` that the user gave, on the host."""
+    """The parts of a `Mixture` that the user gave. The last two may lie with the rows."""
 
     weights: np.ndarray | None
     means: np.ndarray | None
-    covariances: np.ndarray | None
-    factors: np.ndarray | None
+    covariances: Array | None
+    factors: Array | None
 
 
 def starting_mixture(
@@ -42,7 +42,11 @@ def starting_mixture(
 ) -> Mixture:
     """What was given, and the rest from `method`."""
     put = fitter.rows.device.put
-    parts = {name: put(part) for name, part in given._asdict().items() if part is not None}
+    parts = {
+        name: put(part) if isinstance(part, np.ndarray) else part
+        for name, part in given._asdict().items()
+        if part is not None
+    }
     if len(parts) == len(given):
         return Mixture(**parts)
     if method == "kmeans":
