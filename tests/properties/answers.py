@@ -16,7 +16,7 @@ def _length(options):
 
 def _radius(p, options):
     """One that leaves both core rows and others."""
-    d, metric = np.shape(p.X)[1], options.get("metric")
+    d, metric = p.width, options.get("metric")
     if metric == "cosine":
         return 0.02
     return (0.8 if d < 10 else 1.2) * (0.8 * d**0.5 if metric == "manhattan" else 1) * p.unit
@@ -25,18 +25,23 @@ def _radius(p, options):
 def _centres(model, p, power):
     """Clusters are put in the order of the starting points that they hold."""
     order = np.asarray(model.predict(p.start))
-    centres = model.cluster_centers_[order]
-    return {
+    found = {
         "labels": partition(model.labels_),
         "predict": partition(model.predict(p.new), 0),
         "transform": Answer(model.transform(p.new)[:, order], power),
-        "centres": points(centres) if power else Answer(centres / np.abs(centres).max()),
     }
+    if model.metric != "precomputed":
+        centres = model.cluster_centers_[order]
+        found["centres"] = points(centres) if power else Answer(centres / np.abs(centres).max())
+    return found
 
 
-def k_means_estimator(Estimator, p, given_start=False, **options):
-    options |= {"init": p.start} if given_start else {"n_init": 3}
-    model = Estimator(N_GROUPS, **SEEDED, **options).fit(p.X, sample_weight=p.weights)
+def k_means_estimator(Estimator, p, given_start=False, by="fit", **options):
+    options |= {"init": p.start} if given_start or by == "partial_fit" else {"n_init": 3}
+    model = Estimator(N_GROUPS, **SEEDED, **options)
+    if by == "partial_fit":
+        model.partial_fit(p.new)
+    getattr(model, by)(p.X, sample_weight=p.weights)
     power = _length(options)
     return _centres(model, p, power) | {
         "inertia": Answer(model.inertia_, 2 * power),
@@ -72,8 +77,8 @@ def dbscan_estimator(Estimator, p, **options):
     return _density(model.labels_, model.core_sample_indices_) | predicted
 
 
-def dbscan(function, p):
-    return _density(*function(p.X, _radius(p, {}), sample_weight=p.weights)[::-1])
+def dbscan(function, p, **options):
+    return _density(*function(p.X, _radius(p, {}), sample_weight=p.weights, **options)[::-1])
 
 
 def hdbscan(Estimator, p, **options):
@@ -93,7 +98,7 @@ def agglomerative(Estimator, p, **options):
     model = Estimator(N_GROUPS, **options).fit(p.X)
     return {
         "labels": partition(model.labels_),
-        "cut": partition(model.cut(9)),
+        "cut": partition(model.cut(min(9, model.n_leaves_))),
         "heights": Answer(model.distances_, _length(options)),
     }
 
@@ -158,13 +163,17 @@ def scaler(Estimator, p, **options):
 def embedding(Estimator, p, **options):
     model = Estimator(**SEEDED, **options)
     picture, placed = model.fit_transform(p.X), model.transform(p.start)
-    voter = KNeighborsClassifier(algorithm="kd_tree").fit(picture, np.asarray(p.labels))
+    metric, k = options.get("metric", "euclidean"), min(5, (len(picture) - 1) // 2)
+    X = Answer(p.X).array() if metric == "precomputed" else p.X  # It takes no graph.
+    kept = gu.trustworthiness(X, picture, n_neighbors=k, metric=metric)
+    voter = KNeighborsClassifier(min(5, len(picture)), algorithm="kd_tree")
+    voter.fit(picture, np.asarray(p.labels))
     return {
         "embedding": Answer(picture, 0, 1, "embedding"),
         "transform": Answer(placed, kind="embedding"),
         "groups of new rows": Answer(voter.predict(placed)),
         "groups kept": Answer(voter.score(picture, np.asarray(p.labels)), kind="quality"),
-        "neighbours kept": Answer(gu.trustworthiness(p.X, picture), kind="quality"),
+        "neighbours kept": Answer(kept, kind="quality"),
     }
 
 
@@ -186,16 +195,16 @@ def neighbors_transformer(Estimator, p, **options):
     }
 
 
-def kneighbors_graph(function, p):
-    return {"graph": Answer(function(p.X, 5, mode="distance"), 1, 2)}
+def kneighbors_graph(function, p, **options):
+    return {"graph": Answer(function(p.X, 5, mode="distance", **options), 1, 2)}
 
 
-def radius_neighbors_graph(function, p):
-    return {"graph": Answer(function(p.X, _radius(p, {}), mode="distance"), 1, 2)}
+def radius_neighbors_graph(function, p, **options):
+    return {"graph": Answer(function(p.X, _radius(p, {}), mode="distance", **options), 1, 2)}
 
 
-def k_distances(function, p):
-    return {"distances": Answer(np.sort(function(p.X)), 1)}
+def k_distances(function, p, **options):
+    return {"distances": Answer(np.sort(function(p.X, **options)), 1)}
 
 
 def pairwise_distances(function, p, **options):
@@ -223,8 +232,8 @@ def separation(function, p, **options):
     return {"score": Answer(scores, 0, np.ndim(scores))}
 
 
-def trustworthiness(function, p):
-    return {"score": Answer(function(p.X, p.picture))}
+def trustworthiness(function, p, **options):
+    return {"score": Answer(function(p.X, p.picture, **options))}
 
 
 def choose_k(function, p, criterion):

@@ -3,12 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.samples import assert_same_partition, blobs
 
 N_GROUPS = 4
+ROUNDING = {"float32": 1e-4, "float64": 1e-9}  # Iterative eigensolvers stop at a tenth of these.
+# Narrow and wide rows take different kernels.
+shapes = pytest.mark.parametrize(("dtype", "d"), [("float32", 40), ("float64", 3)])
+other_shapes = pytest.mark.parametrize(("dtype", "d"), [("float32", 3), ("float64", 40)])
 
 
 class Problem(NamedTuple):
@@ -18,11 +23,12 @@ class Problem(NamedTuple):
     labels: object
     others: object  # A second labelling, which partly agrees.
     picture: object  # An embedding of the rows.
+    width: int  # The columns that vary, to which radii are suited.
     weights: object = None
     unit: float = 1.0  # What parameters that are lengths must be multiplied by.
 
     def arrays(self):
-        return {k: v for k, v in self._asdict().items() if k != "unit" and v is not None}
+        return {k: v for k, v in self._asdict().items() if v is not None and not np.isscalar(v)}
 
     def with_points(self, change):
         return self._replace(X=change(self.X), new=change(self.new), start=change(self.start))
@@ -38,7 +44,11 @@ def problem(dtype, d, n=200):
     rows, rng = (rows / np.sqrt(d)).astype(dtype), np.random.default_rng(d)
     start = rows[n:][np.unique(groups[n:], return_index=True)[1]]
     others = np.where(rng.random(n) < 0.6, groups[:n], rng.integers(0, 7, n))
-    return Problem(rows[:n], rows[n : n + 20], start, groups[:n], others, rows[:n, :2].copy())
+    return Problem(rows[:n], rows[n : n + 20], start, groups[:n], others, rows[:n, :2].copy(), d)
+
+
+def weighted(p):
+    return p._replace(weights=np.random.default_rng(0).integers(1, 4, len(p.X)).astype(float))
 
 
 class Answer(NamedTuple):
@@ -86,6 +96,7 @@ def assert_same_to_rounding(found, expected, error):
         elif wanted.dtype.kind != "f":
             assert_array_equal(ours, wanted, err_msg=name)
         else:
-            size = np.ptp(wanted) if answer.kind == "point" else np.abs(wanted).max()
+            size = np.ptp(wanted) if answer.kind == "point" else np.abs(wanted).max(initial=0)
             slack = 0.02 if answer.kind == "quality" else error * size
+            slack += 0 if answer.power or size else 1e-15  # A pure number that should be 0.
             assert_allclose(ours, wanted, rtol=0, atol=slack, equal_nan=False, err_msg=name)

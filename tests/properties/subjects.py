@@ -1,6 +1,9 @@
 """Every estimator and function, with its main routes and what it is excused from."""
 
+from functools import partial
 from typing import NamedTuple
+
+import pytest
 
 import gpu_unsup as gu
 from tests.properties import answers
@@ -12,6 +15,21 @@ TAKE_NO_ROWS = {
 }
 
 
+class _Intercepted:
+    """An estimator whose methods are called as `call(model, name, *args, **kwargs)`."""
+
+    def __init__(self, Estimator, call, /, *args, **kwargs):
+        self._model, self._call = Estimator(*args, **kwargs), call
+
+    def __getattr__(self, name):
+        value = getattr(self._model, name)
+        return partial(self._method, name) if callable(value) else value
+
+    def _method(self, name, *args, **kwargs):
+        result = self._call(self._model, name, *args, **kwargs)
+        return self if result is self._model else result
+
+
 class Subject(NamedTuple):
     name: str
     ask: object
@@ -21,8 +39,13 @@ class Subject(NamedTuple):
         settings = (v if isinstance(v, str) else f"{k}={v}" for k, v in self.options.items())
         return "-".join([self.name, *settings])
 
-    def __call__(self, problem):
-        return self.ask(getattr(gu, self.name), problem, **self.options)
+    def __call__(self, problem, intercept=None):
+        public = getattr(gu, self.name)
+        public = partial(_Intercepted, public, intercept) if intercept else public
+        return self.ask(public, problem, **self.options)
+
+    def is_among(self, words):
+        return bool(set(str(self).split("-")) & set(words.split()))
 
 
 def _each(key, *values):
@@ -43,7 +66,7 @@ _TABLE = {
     "KMedoids": (answers.k_medoids, *_METRICS),
     "KNeighborsTransformer": (answers.neighbors_transformer, {}, {"approximate": True}),
     "KernelPCA": (answers.kernel_pca, *_each("kernel", "linear", "rbf", "poly")),
-    "MiniBatchKMeans": (answers.k_means_estimator,),
+    "MiniBatchKMeans": (answers.k_means_estimator, {"by": "fit"}, {"by": "partial_fit"}),
     "NearestNeighbors": (answers.nearest_neighbors, *_METRICS),
     "PCA": (
         answers.pca,
@@ -81,6 +104,11 @@ SUBJECTS = [
     for name, (ask, *routes) in _TABLE.items()
     for options in routes or [{}]
 ]
+ESTIMATORS = [subject for subject in SUBJECTS if subject.name[0].isupper()]
+
+
+def over(subjects):
+    return pytest.mark.parametrize("subject", subjects, ids=str)
 
 
 class Excuse(NamedTuple):
@@ -91,8 +119,12 @@ class Excuse(NamedTuple):
 
 
 EXCUSES = [
-    Excuse("shift", "cosine poly", "Angles and dot products are taken from the origin."),
+    Excuse("shift widen", "cosine poly", "Angles and dot products are taken from the origin."),
     Excuse("shift", "with_mean=False", "It keeps the origin.", ("transform",)),
+    Excuse("widen", "spherical", "Its one variance is the mean over all columns."),
+    Excuse("widen", "GaussianMixture PCA", "Every direction counts.", ("log density", "noise")),
+    Excuse("precompute", "KMedoids", "There are no rows to give.", ("centres",)),
+    Excuse("precompute", "HDBSCAN", "Equally dense rows are taken in order.", ("membership",)),
     Excuse("csr", "with_mean=True", "Refused: centring would fill in the zeros."),
     Excuse("csr", "describe_clusters", "Refused: it describes the columns of a table."),
     Excuse(
@@ -103,8 +135,8 @@ EXCUSES = [
     ),
     Excuse(
         "permute repeat",
-        "MiniBatchKMeans",
-        "Batches are drawn by row number.",
+        "fit",
+        "MiniBatchKMeans draws its batches by row number.",
         ("centres", "transform", "inertia", "score"),
     ),
     Excuse(
@@ -114,8 +146,7 @@ EXCUSES = [
 
 
 def excuses(subject, change):
-    words = set(str(subject).split("-"))
-    return [e for e in EXCUSES if change in e.changes.split() and words & set(e.words.split())]
+    return [e for e in EXCUSES if change in e.changes.split() and subject.is_among(e.words)]
 
 
 def subjects_for(change):
@@ -126,3 +157,7 @@ def owed(subject, change, found):
     """The answers that must follow the change."""
     excused = {name for excuse in excuses(subject, change) for name in excuse.answers}
     return {name: answer for name, answer in found.items() if name not in excused}
+
+
+def expected(subject, change, before, **how):
+    return {name: a.after(**how) for name, a in owed(subject, change, subject(before)).items()}

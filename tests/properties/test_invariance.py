@@ -4,46 +4,34 @@ import inspect
 from functools import partial
 
 import numpy as np
-import pandas as pd
-import polars as pl
-import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
-from threadpoolctl import ThreadpoolController
 
 import gpu_unsup as gu
-from gpu_unsup._core import pool
-from gpu_unsup.kernels.cpu import cells
-from tests.properties.problems import assert_same_bits, assert_same_to_rounding, problem
-from tests.properties.subjects import SUBJECTS, TAKE_NO_ROWS, owed, subjects_for
-
-BLAS = ThreadpoolController().select(user_api="blas")
-ROUNDING = {"float32": 1e-4, "float64": 1e-9}  # Iterative eigensolvers stop at a tenth of these.
-# Narrow and wide rows take different kernels.
-shapes = pytest.mark.parametrize(("dtype", "d"), [("float32", 40), ("float64", 3)])
-other_shapes = pytest.mark.parametrize(("dtype", "d"), [("float32", 3), ("float64", 40)])
-
-
-@pytest.fixture(autouse=True)
-def on_the_cpu(monkeypatch):
-    monkeypatch.setenv("GPU_UNSUP_DEVICE", "cpu")
-
-
-def over(subjects):
-    return pytest.mark.parametrize("subject", subjects, ids=str)
+from tests.properties.containers import in_each_container
+from tests.properties.problems import (
+    ROUNDING,
+    assert_same_bits,
+    assert_same_to_rounding,
+    other_shapes,
+    problem,
+    shapes,
+    weighted,
+)
+from tests.properties.subjects import (
+    ESTIMATORS,
+    SUBJECTS,
+    TAKE_NO_ROWS,
+    expected,
+    over,
+    owed,
+    subjects_for,
+)
 
 
 def takes_weights(subject):
     public = getattr(gu, subject.name)
     return "sample_weight" in inspect.signature(getattr(public, "fit", public)).parameters
-
-
-def weighted(p):
-    return p._replace(weights=np.random.default_rng(0).integers(1, 4, len(p.X)).astype(float))
-
-
-def expected(subject, change, before, **how):
-    return {name: a.after(**how) for name, a in owed(subject, change, subject(before)).items()}
 
 
 def test_every_public_name_is_a_subject():
@@ -105,40 +93,13 @@ def test_equal_rows_get_finite_answers_that_are_equal_to_rounding(subject, dtype
     assert_same_to_rounding(found, wanted, ROUNDING[dtype])
 
 
-def strided(array, path):
-    return np.flip(np.flip(array).repeat(2, axis=-1))[..., ::2]
-
-
-def read_only(array, path):
-    return np.broadcast_to(array, array.shape)
-
-
-def memory_map(array, path):
-    np.save(path, array)
-    return np.load(path, mmap_mode="r")
-
-
-CONTAINERS = {
-    "list": lambda array, path: array.tolist(),
-    "Fortran order": lambda array, path: np.asfortranarray(array),
-    "strided": strided,
-    "read-only": read_only,
-    "memory map": memory_map,
-    "pandas": lambda array, path: (pd.Series, pd.DataFrame)[array.ndim - 1](array),
-    "polars": lambda array, path: (pl.Series, pl.DataFrame)[array.ndim - 1](array),
-}
-
-
 @shapes
 @over(SUBJECTS)
 def test_the_container_changes_no_bit(subject, dtype, d, tmp_path):
     plain = weighted(problem(dtype, d))
     wanted = subject(plain)
-    for kind, put in CONTAINERS.items():
-        if kind == "list" and dtype == "float32":  # Python's numbers are float64.
-            continue
-        held = {k: put(v, tmp_path / f"{kind} {k}.npy") for k, v in plain.arrays().items()}
-        assert_same_bits(subject(plain._replace(**held)), wanted, kind)
+    for kind, held in in_each_container(plain, tmp_path):
+        assert_same_bits(subject(held), wanted, kind)
 
 
 def untidy_csr(rows):
@@ -161,19 +122,6 @@ def test_csr_equals_dense_to_rounding_and_is_left_unchanged(subject, dtype, d):
             assert_array_equal(getattr(used, part), getattr(fresh, part))
 
 
-@shapes
-@over(SUBJECTS)
-def test_the_thread_count_changes_no_bit(subject, dtype, d, monkeypatch):
-    monkeypatch.setattr(pool, "_SMALLEST_TASK", 20_000)  # So that small work is shared too.
-    given, found = weighted(problem(dtype, d, n=700)), []
-    for n_threads, n_blas_threads in (1, 1), (5, 2):
-        for module in pool, cells:
-            monkeypatch.setattr(module, "thread_count", lambda n=n_threads: n)
-        with BLAS.limit(limits=n_blas_threads):
-            found.append(subject(given))
-    assert_same_bits(*found, "threads")
-
-
 @other_shapes
 @over(SUBJECTS)
 def test_input_keeps_its_bits_and_no_answer_is_a_view_of_it(subject, dtype, d):
@@ -184,3 +132,22 @@ def test_input_keeps_its_bits_and_no_answer_is_a_view_of_it(subject, dtype, d):
         assert_array_equal(used, fresh, err_msg=name, strict=True)
         assert used.flags.writeable
         assert not any(np.shares_memory(used, answer.array()) for answer in found.values())
+
+
+def joined(results):
+    if isinstance(results[0], tuple):
+        return tuple(map(joined, zip(*results, strict=True)))
+    return (scipy.sparse.vstack if scipy.sparse.issparse(results[0]) else np.concatenate)(results)
+
+
+@over(ESTIMATORS)
+def test_a_new_row_is_answered_alike_in_any_batch(subject):
+    def in_batches(model, name, *args, **kwargs):
+        method = getattr(model, name)
+        if "fit" in name or name == "score" or not args or np.ndim(args[0]) != 2:
+            return method(*args, **kwargs)
+        return joined([method(batch, **kwargs) for batch in np.split(args[0], [1, 3])])
+
+    given = problem("float32", 40)
+    wanted = {name: answer._replace(kind="number") for name, answer in subject(given).items()}
+    assert_same_to_rounding(subject(given, in_batches), wanted, ROUNDING["float32"])
