@@ -71,5 +71,7 @@ def labels_of(X: Any, k: int) -> np.ndarray:
     """k slices of one size, across the rows' sums."""
     sums = np.asarray(X.sum(axis=1) if sparse.issparse(X) else np.asarray(X).sum(axis=1))
     labels = np.empty(len(sums), np.int64)
-    labels[np.argsort(sums)] = np.arange(len(sums)) * k // len(sums)
+    labels[np.argsort(sums.astype(np.float32), kind="stable")] = (
+        np.arange(len(sums)) * k // len(sums)
+    )
     return labels

@@ -89,6 +89,8 @@ def judge(cell: Cell) -> Judge:
         return Judge(_lost_neighbors, 0.06, is_loss=True)
     if name.upper().endswith(("DBSCAN", "CLUSTERING")) and method != "membership_vectors":
         return Judge(_partition, 0.05 if name == "HDBSCAN" else 0.005)
+    if cell.call == "KMedoids.predict":  # The medoids differ a little.
+        return Judge(_partition, 0.05)
     if method == "sample" or (name == "StandardScaler" and is_fit):
         return Judge(_spread, 0.02)
     if name == "linkage":
@@ -96,4 +98,4 @@ def judge(cell: Cell) -> Judge:
     if name == "describe_clusters":
         return Judge(_n_clusters, 0)
     # These models come from fits that scikit-learn, or the start, only approximates.
-    return Judge(_checksum, 0.05 if name.endswith(("PCA", "Mixture", "Medoids")) else 1e-3)
+    return Judge(_checksum, 0.05 if name.endswith(("PCA", "Mixture")) else 1e-3)

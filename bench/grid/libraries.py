@@ -63,7 +63,7 @@ def _sklearn(job: Job) -> Call:
     if job.name == "k_distances":
         search = job._replace(name="NearestNeighbors", method="fit", parameters={})
         fit, k = _sklearn(search), job.parameters["min_samples"]
-        return lambda: np.sort(fit().kneighbors(*job.arguments, k)[0][:, -1])
+        return lambda: fit().kneighbors(*job.arguments, k)[0][:, -1]
     name = "IncrementalPCA" if (job.name, job.method) == ("PCA", "partial_fit") else job.name
     packages = (import_module(f"sklearn.{each}") for each in (*_SKLEARN_PACKAGES, "preprocessing"))
     return _prepare(next(getattr(each, name) for each in packages if hasattr(each, name)), job)
@@ -93,6 +93,7 @@ def _faiss(job: Job) -> Call:
 
 def _fast_hdbscan(job: Job) -> Call:
     others = job.parameters["min_cluster_size"] - 1  # It does not count a row as its own neighbour.
+    job = job._replace(arguments=(np.ascontiguousarray(*job.arguments),))  # It takes no other.
     return _prepare(import_module("fast_hdbscan").HDBSCAN, job, min_samples=others)
 
 
@@ -114,7 +115,8 @@ def contestants(cell: Cell) -> list[Contestant]:
     peers = []
     if name not in _SKLEARN_LACKS and cell.call not in _SKLEARN_LACKS:
         peers.append(Contestant(SKLEARN, "sklearn", _sklearn))
-        if name in _INTELEX and method != "partial_fit":
+        takes_too_long = name == "DBSCAN" and cell.data.n_rows > 100_000  # It tries all pairs.
+        if name in _INTELEX and method != "partial_fit" and not takes_too_long:
             peers.append(_same_interface("intelex", f"sklearnex.{_INTELEX[name]}"))
     if method == "kneighbors" and is_narrow:
         peers.append(Contestant("cKDTree", "scipy", _kd_tree))
@@ -129,7 +131,7 @@ def contestants(cell: Cell) -> list[Contestant]:
     elif name == "UMAP":  # Its quickest setting, which a seed would slow down.
         quickest = {"compatibility_layout": False, "nearest_neighbor_backend": "rinnd"}
         peers.append(_same_interface("umap-learn", "umap", random_state=None, **quickest))
-    elif name == "KMedoids":
+    elif name == "KMedoids" and method != "transform":  # Its own fails.
         metric = cell.options.get("metric", "euclidean")
         peers.append(_same_interface("kmedoids", "kmedoids", metric=metric))
     elif name == "linkage":
