@@ -8,6 +8,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
 from bench.case import OURS, SKLEARN, Contestant
 from bench.grid.cell import Cell, Job
@@ -29,7 +30,7 @@ def _prepare(target: Callable, job: Job, **options: Any) -> Call:
     """The call of a function or estimator with scikit-learn's interface."""
     warnings.simplefilter("ignore")  # Some fits are stopped short of converging.
     known = signature(target).parameters
-    usual = {"random_state": 0, "n_jobs": -1 if _n_rows(job) > _FEW_ROWS else None}
+    usual = {"random_state": 0} | ({"n_jobs": -1} if _n_rows(job) > _FEW_ROWS else {})
     parameters = {key: usual[key] for key in usual.keys() & known} | job.parameters | options
     if not job.method:
         return partial(target, *job.arguments, **job.weights, **parameters)
@@ -127,7 +128,7 @@ def contestants(cell: Cell) -> list[Contestant]:
     elif cell.call == "HDBSCAN.fit" and is_narrow:
         peers.append(Contestant("fast_hdbscan", "fast_hdbscan", _fast_hdbscan))
     elif cell.call == "TSNE.fit_transform" and is_plain:
-        peers.append(_same_interface("tsne-h2pack", "tsne_h2pack"))
+        peers.append(_same_interface("tsne-h2pack", "tsne_h2pack", n_jobs=cpu_count()))
     elif name == "UMAP":  # Its quickest setting, which a seed would slow down.
         quickest = {"compatibility_layout": False, "nearest_neighbor_backend": "rinnd"}
         peers.append(_same_interface("umap-learn", "umap", random_state=None, **quickest))
