@@ -119,8 +119,9 @@ def _other_side(matrix: Centred, spectrum: Spectrum, k: int, request: Request) -
 
 
 def _signed(directions: np.ndarray) -> np.ndarray:
-    sizes = abs(directions)
+    directions = np.require(directions, requirements=["C", "O"])  # A GPU's needs no copy.
     # Of entries that differ only by rounding the first decides, so devices agree.
-    deciding = (sizes >= (1 - 1e-10) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    signs = np.sign(directions[np.arange(len(directions)), deciding])
-    return np.multiply(directions, signs[:, None], order="C")
+    least = (1 - 1e-10) * np.maximum(directions.max(axis=1), -directions.min(axis=1))[:, None]
+    deciding = ((directions >= least) | (directions <= -least)).argmax(axis=1)
+    directions *= np.sign(directions[np.arange(len(directions)), deciding])[:, None]
+    return directions

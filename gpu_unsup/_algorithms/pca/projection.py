@@ -24,7 +24,7 @@ def project(
     largest = max(directions.max(initial=0), -directions.min(initial=0))
     unit = 2.0 ** -max(math.frexp(largest)[1] - 1, 0)
     matrix = centred(rows, mean, unit)
-    columns = rows.device.put(directions.T * unit)
+    columns = rows.device.adopt(rows.device.put(directions).T * unit)
     with np.errstate(invalid="ignore"):
         scores = matrix.times_roughly(columns) if are_alike else matrix.times(columns, rows.dtype)
     matrix.check_values()
@@ -33,14 +33,15 @@ def project(
 
 def restore(scores: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
     """`scores @ directions + mean`, for dense scores and in their dtype."""
-    device, n, d = scores.device, scores.shape[0], len(mean)
-    axes, offset = (device.xp.astype(device.put(x), scores.dtype) for x in (directions, mean))
+    device, xp, n, d = scores.device, scores.device.xp, scores.shape[0], len(mean)
+    axes = xp.astype(device.put(np.vstack([directions, mean])), scores.dtype)
     out = device.empty((n, d), scores.dtype)
 
     def fill(start: int, stop: int) -> None:
-        block = scores.values[start:stop, :] @ axes
-        block += offset
-        out[start:stop, :] = block
+        ones = device.full(
+            (stop - start, 1), 1.0, scores.dtype
+        )  # They save a pass to add the mean.
+        out[start:stop, :] = xp.concat([scores.values[start:stop, :], ones], axis=1) @ axes
 
     each_block(device, fill, blocks_for(device, n, 8 * d, least_rows=128))
     return out
