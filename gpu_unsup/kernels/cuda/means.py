@@ -17,6 +17,7 @@ from gpu_unsup.kernels.rows import Rows
 _CHUNK_ROWS = 256
 _ROW_BITS = constant("totals.cu", "ROW_BITS")
 _HEADER, _LOW_BITS = constant("totals.cu", "HEADER"), constant("totals.cu", "LOW_BITS")
+_SIZE_PITCH = constant("totals.cu", "SIZE_PITCH")
 # Exact sums no larger than this take less time to clear than a sort takes to launch.
 _FEW_BYTES = 2**24
 
@@ -29,7 +30,7 @@ def _window_bits(n: int) -> int:
 def _count_totals(rows: Rows, k: int) -> int:
     n, d = rows.shape
     levels = 256 if rows.dtype == rows.device.xp.float32 else 2048 + _LOW_BITS
-    return _HEADER + k + ((levels >> _window_bits(n)) + 1) * k * d
+    return _HEADER + k * _SIZE_PITCH + ((levels >> _window_bits(n)) + 1) * k * d
 
 
 class ExactMeans:
@@ -70,9 +71,9 @@ class ExactMeans:
 
     def weigh(self, labels: Array) -> Array:
         device, xp = self._rows.device, self._rows.device.xp
-        totals = device.full(_HEADER + self._k, 0, xp.int64)
+        totals = device.full(_HEADER + self._k * _SIZE_PITCH, 0, xp.int64)
         self._post(0, labels, device.full(labels.shape[0], -1, xp.int32), totals)
-        return xp.astype(totals[_HEADER:], xp.float64)
+        return xp.astype(totals[_HEADER::_SIZE_PITCH], xp.float64)
 
     def _post(self, d: int, *state: Array) -> None:
         n = self._rows.shape[0]

@@ -15,8 +15,10 @@ constexpr int LOW_BITS = 32;
 
 // The header: rows that moved, and the windows ever used, [LEVELS - *FROM_TOP, *FROM_BOTTOM).
 enum { MOVED, FROM_TOP, FROM_BOTTOM };
-constexpr int HEADER = 3;
+constexpr int HEADER = 16;
 constexpr int LEVELS = 4096;
+// Atomics on one line of the cache take turns, so each size has a line to itself.
+constexpr int SIZE_PITCH = 16;
 
 template <typename T>
 constexpr int FRACTION_BITS = sizeof(T) == 4 ? 23 : 52;
@@ -62,6 +64,7 @@ __device__ inline int list_moves(const int* __restrict__ labels, int* __restrict
   constexpr int TURNS = (1 << ROW_BITS) / THREADS;
   __shared__ int bins[BINS];
   __shared__ int count;
+  __shared__ int block_moved;
   int before[TURNS], after[TURNS], moved = 0;
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
@@ -78,19 +81,19 @@ __device__ inline int list_moves(const int* __restrict__ labels, int* __restrict
   };
 
   for (int bin = threadIdx.x; bin < BINS; bin += THREADS) bins[bin] = 0;
-  if (threadIdx.x == 0) count = 0;
+  if (threadIdx.x == 0) count = block_moved = 0;
   __syncthreads();  // The bins are empty.
   each_move([&](Move move) {
     atomicAdd(bins + move.bin(), 1);
     if (move.sign() > 0) previous[move.row()] = move.label(), ++moved;
   });
+  if (moved) atomicAdd(&block_moved, moved);
   __syncthreads();  // The moves are counted.
+  if (threadIdx.x == 0) add_to(n_moved, block_moved);
   lay_out_bins(bins, &count);
   __syncthreads();  // The bins are laid out.
   each_move([&](Move move) { moves[atomicAdd(bins + move.bin(), 1)] = move; });
   __syncthreads();  // The moves are listed.
-  moved = lane_sum(moved);
-  if (lane_index() == 0) add_to(n_moved, moved);
   return count;
 }
 
@@ -154,7 +157,8 @@ struct RunningSums {
 __device__ inline void raise_to(long long* bound, int value) {
   for (int bit = 1; bit < WARP; bit *= 2)
     value = max(value, __shfl_xor_sync(ALL_LANES, value, bit));
-  if (lane_index() == 0 && value) atomicMax(bound, (long long)value);
+  // The bound only rises, so a stale value costs an atomic and no more.
+  if (lane_index() == 0 && value > *bound) atomicMax(bound, (long long)value);
 }
 
 // Adds each row whose label differs from `previous` to its new cluster, and takes it from its old.
@@ -180,7 +184,7 @@ __global__ void __launch_bounds__(THREADS)
     const Move move = moves[i];
     const bool starts = i == 0 || moves[i - 1].kind() != move.kind();
     const bool stops = i + 1 == count || moves[i + 1].kind() != move.kind();
-    add_to(sizes + move.label(), move.sign() * (stops * (i + 1) - starts * i));
+    add_to(sizes + move.label() * SIZE_PITCH, move.sign() * (stops * (i + 1) - starts * i));
   }
 
   const int width = lanes_for(ceil_div(d, POSTED_COLUMNS));
@@ -189,7 +193,7 @@ __global__ void __launch_bounds__(THREADS)
   RunningSums<T> sums{(long long)k * d, d, window_bits, phase, width};
   for (int column = threadIdx.x % width; column < d; column += width * POSTED_COLUMNS) {
     const T* from = X + (long long)first * d + column;
-    sums.turn_to(sizes + k + column);
+    sums.turn_to(sizes + k * SIZE_PITCH + column);
     for (int i = start; i < stop; i += MOVES_IN_FLIGHT) {
       Move taken[MOVES_IN_FLIGHT];
       T values[MOVES_IN_FLIGHT][POSTED_COLUMNS];
@@ -236,7 +240,8 @@ __global__ void divide_totals(long long* totals, int d, int k, int window_bits, 
                               double* __restrict__ n_moved) {
   const long long entry = grid_thread(), entries = (long long)k * d;
   if (entry >= entries) return;
-  const long long size = totals[HEADER + entry / d], *sums = totals + HEADER + k + entry;
+  const long long size = totals[HEADER + entry / d * SIZE_PITCH];
+  const long long* sums = totals + HEADER + k * SIZE_PITCH + entry;
   const int stop = totals[FROM_BOTTOM] + (sizeof(T) == 4 ? 0 : LOW_BITS >> window_bits);
   LongSum total = {0, 0};
 #pragma unroll 4
