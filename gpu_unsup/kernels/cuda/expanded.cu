@@ -22,6 +22,22 @@ __device__ inline T sq_distance_abreast(const T* __restrict__ one, const T* __re
   return lane_sum(sum);
 }
 
+// Whether each of some scattered pairs would cancel about `origin`.
+//
+// Threads
+//   One warp per pair, in a grid that is full.
+template <typename T>
+__global__ void sample_cancelling(const T* X, int n, int d, const T* centers, int k,
+                                  const T* origin, bool* cancels) {
+  // Steps of two unrelated irrational shares of the way round fall in with no period of the rows.
+  const unsigned pair = grid_warp() + 1;
+  const T* row = X + (pair * 0xc13fa9a9u * (long long)n >> 32) * d;
+  const T* center = centers + (pair * 0x91e10da5u * (long long)k >> 32) * d;
+  const T squares = sq_distance_abreast(row, origin, d) + sq_distance_abreast(center, origin, d);
+  const T sq_distance = sq_distance_abreast(row, center, d);
+  if (lane_index() == 0) cancels[pair - 1] = MOST_CANCELLED * sq_distance < squares;
+}
+
 // Turns the n x k dot products of shifted rows and centres, which have these squared lengths,
 // into their distances. A pair that cancels is measured again in `X` and `centers`.
 //

@@ -5,20 +5,19 @@ from collections.abc import Callable
 from gpu_unsup._core.blocks import blocks_within_budget, ceil_div, working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import TUNED
-from gpu_unsup.kernels.cuda.catalog import WARP, constant
+from gpu_unsup.kernels.cuda.catalog import WARP
 from gpu_unsup.kernels.cuda.distances import distances_to_all
 from gpu_unsup.kernels.cuda.launching import Launcher, warps_for
 from gpu_unsup.kernels.cuda.split import MOST_COLUMNS, multiply, split_rows
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.widening import widened
 
-_COLUMNS = range(96, MOST_COLUMNS + 1)
+_COLUMNS = range(128, MOST_COLUMNS + 1)
 _LEAST_POINTS = 128
-_LEAST_STEPS = 2**33  # Direct differences take these as quickly as the host queues the rest.
-_MOST_CANCELLED = constant("expanded.cu", "MOST_CANCELLED")
+_LEAST_STEPS = 2**32  # Direct differences take these as quickly as the host queues the rest.
 _REPEAT_COST = 16  # Of a pair that is measured alone, where one in a tile costs 1.
 _MOST_SHARE_REPEATED = 0.5 / _REPEAT_COST
-_SAMPLED, _SAMPLED_FOR_ORIGIN = 128, 31
+_SAMPLED_PAIRS = 2048
 _MOST_BYTES = 2**30  # Of a batch, whose warps the kernel counts in 32 bits.
 
 # Shifts some rows, fills `out` with their dot products, and returns both sides' squared lengths.
@@ -33,28 +32,26 @@ def distances_between(rows: Rows, centers: Array, metric: int) -> Array:
         and min(n, k) >= _LEAST_POINTS
         and n * k * d >= _LEAST_STEPS
         and k * d * launch.itemsize <= working_memory() // 2
-        and _seldom_cancels(rows, centers, origin := origin_among(centers, launch))
     ):
-        return expanded_distances(rows, centers, origin, metric)
+        origin = origin_among(centers, launch)
+        if share_cancelling(rows, centers, origin) <= _MOST_SHARE_REPEATED:
+            return expanded_distances(rows, centers, origin, metric)
     return distances_to_all(rows, centers, metric)
-
-
-def _sample(points: Array, count: int) -> Array:
-    return points[:: ceil_div(points.shape[0], count) | 1, :]
 
 
 def origin_among(centers: Array, launch: Launcher) -> Array:
     """Medians are values of the data, so whole numbers stay whole and their distances exact."""
-    few = launch.device.xp.sort(_sample(centers, _SAMPLED_FOR_ORIGIN), axis=0)
-    return launch.device.adopt(few[few.shape[0] // 2, :])
+    origin = launch.empty(d := centers.shape[1])
+    launch("find_origin", warps_for(d), centers, *centers.shape, 1, origin)
+    return origin
 
 
-def _seldom_cancels(rows: Rows, centers: Array, origin: Array) -> bool:
-    device, xp = rows.device, rows.device.xp
-    left, right = (_sample(points, _SAMPLED) - origin for points in (rows.values, centers))
-    squares = xp.sum(left * left, axis=1)[:, None] + xp.sum(right * right, axis=1)
-    cancels = _MOST_CANCELLED * (squares - 2 * (left @ right.T)) < squares
-    return bool(device.read(cancels).mean() <= _MOST_SHARE_REPEATED)
+def share_cancelling(rows: Rows, centers: Array, origin: Array) -> float:
+    device, launch = rows.device, Launcher(rows.device, rows.dtype)
+    cancels = device.empty(_SAMPLED_PAIRS, device.xp.bool)
+    inputs = rows.values, *rows.shape, centers, centers.shape[0], origin
+    launch("sample_cancelling", warps_for(_SAMPLED_PAIRS), *inputs, cancels)
+    return float(device.read(cancels).mean())
 
 
 def expanded_distances(rows: Rows, centers: Array, origin: Array, metric: int) -> Array:

@@ -89,7 +89,9 @@ class TensorScreen:
         self._slot_starts: list[int | None] = [None] * len(self._slots)
         self.centers = self._allocate(n_centers, PACKED_CENTERS)
         self.origin = device.empty(self._d, rows.dtype)
-        self._launch("find_origin", warps_for(self._d), rows.values, n, self._d, self.origin)
+        self._launch(
+            "find_origin", warps_for(self._d), rows.values, n, self._d, WARP // 2, self.origin
+        )
 
     def label(self, X: Array, start: int, k: int, outputs: tuple) -> None:
         """Screen the batch `X`, which begins at row `start`, against the first k packed centres."""

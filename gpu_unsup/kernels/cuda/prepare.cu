@@ -3,15 +3,15 @@
 
 constexpr int PACKING_LANES = 8;
 
-// A point amid the rows: per column, the mean of the middle half of 32 evenly spaced rows, which a
-// few outliers cannot move. Any origin gives the same labels; a central one gives few close calls.
+// A point amid the rows: per column, the mean of the `middle` ones of 32 evenly spaced rows, which
+// outliers cannot move. Any origin gives the same labels; a central one gives few close calls.
 //
 // Threads
 //   One warp per column, one lane per sampled row.
 // Invariants
 //   - Equal values are ranked by lane, so the ranks are 0 to 31.
 template <typename T>
-__global__ void find_origin(const T* X, long long n, int d, T* origin) {
+__global__ void find_origin(const T* X, long long n, int d, int middle, T* origin) {
   const long long column = grid_warp();
   if (column >= d) return;
   const T value = X[n * lane_index() / WARP * d + column];
@@ -20,9 +20,9 @@ __global__ void find_origin(const T* X, long long n, int d, T* origin) {
     const T other = __shfl_sync(ALL_LANES, value, lane);
     rank += other < value || (other == value && lane < lane_index());
   }
-  const bool central = rank >= WARP / 4 && rank < 3 * WARP / 4;
+  const bool central = unsigned(rank - (WARP - middle) / 2) < middle;
   const T sum = lane_sum(central ? value : 0);
-  if (lane_index() == 0) origin[column] = sum / (WARP / 2);
+  if (lane_index() == 0) origin[column] = sum / middle;
 }
 
 // The half-precision copy of the rows.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gpu_unsup._core.blocks import blocks_within_budget, ceil_div, round_up, row_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.cuda.candidates import MOST_BATCH_BYTES
-from gpu_unsup.kernels.cuda.catalog import PACKED_CENTERS, SLAB, THREADS, TILE_ROWS, constant
+from gpu_unsup.kernels.cuda.catalog import PACKED_CENTERS, SLAB, THREADS, TILE_ROWS, WARP, constant
 from gpu_unsup.kernels.cuda.launching import Launcher, warps_for
 from gpu_unsup.kernels.rows import FLOAT32_RANGE
 from gpu_unsup.kernels.space import Space
@@ -45,7 +45,7 @@ class Sieve:
             self.stride += 1
 
         sample, self._origin = self._scattered(space, 0, min(n, 32)), device.empty(d, xp.float64)
-        self._launch("find_origin", warps_for(d), sample, sample.shape[0], d, self._origin)
+        self._launch("find_origin", warps_for(d), sample, *sample.shape, WARP // 2, self._origin)
         self._packed = directions, polars, _ = self._allocate(n, PACKED_CENTERS)
         for start, stop in blocks_within_budget(n, 24 * d, MOST_BATCH_BYTES):
             points = self._scattered(space, start, stop), stop - start, d, self._origin

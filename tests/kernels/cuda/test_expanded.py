@@ -30,7 +30,7 @@ def near_and_far(m, n, d, dtype):
     return X.astype(dtype), Y.astype(dtype)
 
 
-def check_against_float64(device, shape=(40, 37, 100), dtype=np.float32, metric="euclidean"):
+def check_against_float64(device, shape=(40, 37, 130), dtype=np.float32, metric="euclidean"):
     X, Y = near_and_far(*shape, dtype)
     distances, is_expanded = measured(device, X, Y, metric)
     assert is_expanded
@@ -43,7 +43,7 @@ def check_against_float64(device, shape=(40, 37, 100), dtype=np.float32, metric=
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    ("shape", "metric"), [((135, 130, 97), "euclidean"), ((33, 21, 600), "sqeuclidean")]
+    ("shape", "metric"), [((135, 130, 129), "euclidean"), ((33, 21, 600), "sqeuclidean")]
 )
 def test_each_distance_is_right_relative_to_itself(gpu_backend, shape, metric, dtype):
     check_against_float64(gpu_backend.device, shape, dtype, metric)
@@ -51,12 +51,12 @@ def test_each_distance_is_right_relative_to_itself(gpu_backend, shape, metric, d
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rows_go_in_batches_within_working_memory(gpu_backend, dtype):
-    with config_context(working_memory=0.06):
-        check_against_float64(gpu_backend.device, (90, 37, 100), dtype)
+    with config_context(working_memory=0.08):
+        check_against_float64(gpu_backend.device, (90, 37, 130), dtype)
 
 
 def test_cosine_distances(gpu_backend):
-    X, Y = np.random.default_rng(0).normal(size=(2, 30, 96)).astype(np.float32)
+    X, Y = np.random.default_rng(0).normal(size=(2, 30, 128)).astype(np.float32)
     distances, is_expanded = measured(gpu_backend.device, X, Y, "cosine")
     assert is_expanded
     assert_allclose(distances, cdist(X, Y, "cosine"), rtol=2e-6)
@@ -64,7 +64,7 @@ def test_cosine_distances(gpu_backend):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_whole_numbers_stay_exact(gpu_backend, dtype):
-    X, Y = np.random.default_rng(0).integers(1000, 1017, (2, 30, 96)).astype(dtype)
+    X, Y = np.random.default_rng(0).integers(1000, 1017, (2, 30, 128)).astype(dtype)
     distances, is_expanded = measured(gpu_backend.device, X, Y, "sqeuclidean")
     assert is_expanded
     assert_array_equal(distances, cdist(X, Y, "sqeuclidean"))
@@ -72,7 +72,7 @@ def test_whole_numbers_stay_exact(gpu_backend, dtype):
 
 @pytest.mark.parametrize(("apart", "expands"), [(0, True), (100, False)])
 def test_tight_clusters_take_direct_differences(gpu_backend, apart, expands):
-    X, Y = np.random.default_rng(0).normal(size=(2, 30, 96)) + apart * (np.arange(30) % 3)[:, None]
+    X, Y = np.random.default_rng(0).normal(size=(2, 30, 128)) + apart * (np.arange(30) % 3)[:, None]
     distances, is_expanded = measured(gpu_backend.device, X, Y, most_share=0.03)
     assert is_expanded == expands
     assert_allclose(distances, cdist(X, Y), rtol=1e-14)
