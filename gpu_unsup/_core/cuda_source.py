@@ -11,6 +11,7 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _MACRO = re.compile(r"^#define (\w+) ((?:.*\\\n)*.*)", re.MULTILINE)
 _PARAMETER = re.compile(r"(const )?([\w ]+?)(\*)? (?:__restrict__ )?(\w+)")
 _DTYPES = {
+    "bool": "bool",
     "int": "int32",
     "unsigned": "uint32",
     "long long": "int64",

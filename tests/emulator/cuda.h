@@ -156,6 +156,9 @@ namespace emulator {
 template <typename T> struct Described {
   static constexpr Parameter value = {T(0.5) != 0 ? 'f' : T(-1) < 0 ? 'i' : 'u', sizeof(T), 0, 0};
 };
+template <> struct Described<bool> {
+  static constexpr Parameter value = {'b', 1, 0, 0};
+};
 template <typename T> struct Described<T*> {
   static constexpr Parameter value = {Described<T>::value.kind, sizeof(T), 1, 1};
 };

@@ -1,6 +1,6 @@
-"""The body of `Index`: each search goes through the tree or the sieve, whichever should be quicker.
+"""The body of `Index`: each search goes through the quickest of tree, sieve and buckets.
 
-Both give the exact answer. Each is built when it is first needed.
+All give the exact answer. Each is built when it is first needed.
 """
 
 import math
@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gpu_unsup._core.blocks import ceil_div, round_up
 from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.cuda.buckets import Buckets, sort_into_buckets
 from gpu_unsup.kernels.cuda.catalog import SLAB
 from gpu_unsup.kernels.cuda.sieve import Sieve, can_sift
 from gpu_unsup.kernels.cuda.sieve_nearest import sift_nearest
@@ -30,6 +31,7 @@ QUERIES_IN_A_LONG_WALK = 2**14
 _MOST_DENSITY_PER_COLUMN = 1 / 1024
 FEWEST_PAIRS_SAMPLED = 2**28
 _SAMPLED_QUERIES = 256
+FEWEST_ROWS_IN_BUCKETS = 4096  # A smaller tree is about as quick to build.
 
 
 class Index:
@@ -40,6 +42,7 @@ class Index:
         self._n, self._d = space.rows.shape
         self._sieve_work = (round_up(self._d, SLAB) + _COLUMNS_PER_PAIR) / SIEVE_SPEED
         self._n_asked = 0  # It steers only the route, so a race on it is harmless.
+        self._buckets: tuple[float, Buckets | None] = -1.0, None  # For the last limit.
 
     @property
     def tree(self) -> Tree:
@@ -68,7 +71,9 @@ class Index:
     def weigh_within(
         self, queries: Space, limit: float, weights: Array | None, enough: float
     ) -> Array:
-        # The sieve meets rows in any order, so its sums of weights would not repeat.
+        # Buckets and the sieve meet rows in any order, so their sums of weights would not repeat.
+        if weights is None and (buckets := self._buckets_for(queries, limit)):
+            return buckets.count(enough)
         within = self._within(queries, limit) if weights is None else None
         if within and (counts := within.count(enough)) is not None:
             return counts
@@ -87,6 +92,8 @@ class Index:
         return xp.take(distances, order), xp.take(rows, order), offsets
 
     def connect(self, members: Array, limit: float) -> Array:
+        if buckets := self._buckets_for(self.space, limit):
+            return buckets.connect(members)
         within = self._within(self.space, limit)
         if within and (lowest := within.connect(members)) is not None:
             return lowest
@@ -95,6 +102,8 @@ class Index:
     def lowest_within(
         self, queries: Space, limit: float, labels: Array, among: Array | None = None
     ) -> Array:
+        if buckets := self._buckets_for(queries, limit):
+            return buckets.lowest(labels, among)
         within = self._within(queries, limit)
         if within and (lowest := within.lowest(labels, among)) is not None:
             return lowest
@@ -107,6 +116,13 @@ class Index:
     @cached_property
     def sieve(self) -> Sieve:
         return Sieve(self.space)
+
+    def _buckets_for(self, queries: Space, limit: float) -> Buckets | None:
+        if queries is not self.space or self._n < FEWEST_ROWS_IN_BUCKETS:
+            return None
+        if (kept := self._buckets)[0] != limit:
+            kept = self._buckets = limit, sort_into_buckets(self.space, limit)
+        return kept[1]
 
     def _alike(self, queries: Space) -> tuple[Space, Space]:
         """The index's space and the queries, in one dtype."""

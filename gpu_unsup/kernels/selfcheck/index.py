@@ -19,6 +19,7 @@ SPARSE_FAMILY = "distances"
 _SHIFTS = np.array([0, 0, 0.25, 1, 2, 4, 8], np.float32)
 _N_QUERIES = 50
 _K, _MANY = 9, 40
+_BUCKET_COLUMNS = 3
 
 
 def results(rows: Rows, X: np.ndarray) -> Results:
@@ -38,6 +39,14 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     components = index.connect(device.put(members), limit)
     yield "components", components
     yield "lowest labels", index.lowest_within(queries, limit, components)
+
+    if X.shape[1] <= _BUCKET_COLUMNS:  # Twice the points, far apart, are enough for buckets.
+        twice = space_of(Rows(xp.concat([points, -points]), device, 10.0), "sqeuclidean")
+        index, members = build_index(twice), device.put(np.tile(members, 2))
+        yield "counts in buckets", index.weigh_within(twice, limit, None, math.inf)[:_N_QUERIES]
+        components = index.connect(members, limit)
+        yield "components in buckets", components[: points.shape[0]]
+        yield "labels in buckets", index.lowest_within(twice, limit, components)[:_N_QUERIES]
 
     index = build_index(space_of(Rows(points, device, 10.0), "manhattan"))
     yield "Manhattan neighbours", index.nearest(replace(queries, metric="manhattan"), _K)[1]
@@ -63,7 +72,10 @@ def expected(X: np.ndarray) -> Results:
     components[kept] = kept[np.unique(numbers, return_index=True)[1][numbers]]
     yield "components", components
     lowest = np.where(within & members, components, len(points)).min(axis=1)
-    yield "lowest labels", np.where(lowest < len(points), lowest, -1)
+    yield "lowest labels", (lowest := np.where(lowest < len(points), lowest, -1))
+    yield "counts in buckets", within.sum(axis=1)
+    yield "components in buckets", components
+    yield "labels in buckets", lowest
 
     table = cdist(X[:_N_QUERIES], points, "cityblock")
     yield "Manhattan neighbours", dict(nearest_in(table, _K))["neighbours"]

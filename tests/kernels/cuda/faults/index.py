@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tests.kernels.cuda import test_buckets
 from tests.kernels.cuda import test_index_execution as execution
 from tests.kernels.cuda.test_costs import noise
 from tests.kernels.cuda.test_links_and_cells import check_remembered_targets
@@ -35,6 +36,16 @@ MASKED_BARRIERS = [
     "The lines have this leaf's rows.",
 ]
 FAULTS = {
+    "a run cut off at the table's end": (
+        "starts[last + 1] + 0u + n",
+        "n",
+        test_buckets.check_a_line,
+    ),
+    "buckets without a margin": (
+        "sum <= sure || is_exactly_within",
+        "sum <= T(limit) || is_exactly_within",
+        test_buckets.check_close_calls,
+    ),
     "a cutoff from the lower bounds": (
         "{pair.value, tile.cutoff(pair.query, pair.place, pair.value)}",
         "{pair.value, fmax(pair.value, 0.0f)}",
