@@ -8,6 +8,7 @@ from inspect import isfunction
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -92,7 +93,8 @@ class Estimator(BaseEstimator):
         is_first = not hasattr(self, "n_features_in_")
         X = with_known_columns(X, table)
         # Looking for column names takes as long as the rest of a small call.
-        has_no_names = type(X) in (np.ndarray, Table) and not hasattr(self, "feature_names_in_")
+        is_nameless = type(X) in (np.ndarray, Table, list) or issparse(X)
+        has_no_names = is_nameless and "feature_names_in_" not in vars(self)
         if has_no_names and (is_first or self.n_features_in_ == table.shape[1]):
             self.n_features_in_: int = table.shape[1]
         else:

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 from gpu_unsup._core import cuda
 from gpu_unsup._core.blocks import working_memory
+from gpu_unsup._core.copying import is_packed, packed
 from gpu_unsup._core.device import CPU, Device
 from gpu_unsup._core.foreign import unwrapped
 from gpu_unsup._core.matrix import Csr, Matrix
@@ -53,8 +54,8 @@ def take_in(X: Any, name: str = "X", *, in_parts: bool = False, by_columns: bool
         return loaded(table)
     if hasattr(X, "shape"):
         _check_shape(tuple(X.shape), name)  # Before any copy is made.
-    if type(X) is np.ndarray and X.dtype in _FLOATS:
-        return Table(X if by_columns and _lies_by_columns(X) else _plain(X), CPU, NUMPY)
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        return Table(_as_floats(X, by_columns), CPU, NUMPY)
     X, recipient = unwrapped(X), recipient_for(X)
     if scipy.sparse.issparse(X):
         return Table(_host_csr(X), CPU, recipient)
@@ -66,8 +67,7 @@ def take_in(X: Any, name: str = "X", *, in_parts: bool = False, by_columns: bool
         return Table(*on_gpu, recipient_for(on_gpu[0].data))
     if gpu := cuda.gpu_holding(X):
         return Table(_gpu_dense(X, gpu, name), gpu, recipient)
-    X = _host_dense(X, name)
-    return Table(X if by_columns and _lies_by_columns(X) else _plain(X), CPU, recipient)
+    return Table(_as_floats(np.asarray(_host_dense(X, name)), by_columns), CPU, recipient)
 
 
 def is_lazy(X: Any) -> bool:
@@ -180,12 +180,15 @@ def to_host(array: Any) -> Any:
     return gpu.read(gpu.adopt(array)) if gpu else array
 
 
-def _lies_by_columns(array: np.ndarray) -> bool:
-    return type(array) is np.ndarray and array.flags.f_contiguous and array.flags.aligned
+def _as_floats(X: np.ndarray, by_columns: bool) -> np.ndarray:
+    if by_columns and X.dtype in _FLOATS and is_packed(X.T):
+        return X
+    return packed(X, np.float32 if X.dtype == np.float32 else np.float64)
 
 
-def _plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+def _plain(vector: np.ndarray, dtype: Any = None) -> np.ndarray:
+    vector = np.asarray(vector, dtype)
+    return vector if is_packed(vector) else vector.copy()
 
 
 def _check_shape(shape: tuple[int, ...], name: str, *, is_limited: bool = True) -> None:
@@ -234,8 +237,14 @@ def _host_dense(X: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked (missing) values. Drop those rows or impute them.")
     frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-    is_frame = isinstance(frame, narwhals.DataFrame)
-    is_single = is_frame and set(frame.schema.dtypes()) == {narwhals.Float32}
+    dtypes = set(frame.schema.dtypes()) if isinstance(frame, narwhals.DataFrame) else set()
+    is_single = dtypes == {narwhals.Float32}
+    are_numbers = all(dtype.is_integer() or dtype.is_float() for dtype in dtypes)
+    # Which mixtures with float32 stay float32 is left to scikit-learn.
+    if dtypes and are_numbers and (is_single or narwhals.Float32 not in dtypes):
+        values = X.to_numpy() if hasattr(X, "to_numpy") else np.asarray(X)
+        if values.dtype.kind in "iuf" and (values.dtype == np.float32) == is_single:
+            return values
     try:
         values = check_array(
             X,

@@ -22,6 +22,8 @@ class Recipient(NamedTuple):
 
     def deliver(self, array: Array, source: Device, dtype: np.dtype | None = None) -> Any:
         """Hand over `array`, which lies on `source`, as `dtype`."""
+        if self.xp is np and source is CPU:
+            return np.asarray(array, dtype)
         if dtype is not None:
             array = source.xp.astype(array, getattr(source.xp, dtype.name), copy=False)
         if self.xp is np:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from gpu_unsup._core.errors import ParameterError
 
@@ -19,12 +18,9 @@ class Allowed(NamedTuple):
 Rules = Mapping[str, tuple[Allowed, ...]]
 
 
-def _number(kind: type, noun: str, least: float) -> Allowed:
+def _number(kind: Any, noun: str, least: float) -> Allowed:
     def holds(value: Any) -> bool:
-        try:
-            return math.isfinite(check_scalar(value, "value", kind, min_val=least))
-        except (TypeError, ValueError):
-            return False
+        return isinstance(value, kind) and bool(least <= value < math.inf)
 
     return Allowed(f"{noun} of at least {least}", holds)
 
@@ -60,7 +56,10 @@ RANDOM_STATE = (
 
 def check_parameters(owner: str, values: Mapping[str, Any], rules: Rules) -> None:
     for name, alternatives in rules.items():
-        if not any(allowed.holds(values[name]) for allowed in alternatives):
+        for allowed in alternatives:
+            if allowed.holds(values[name]):
+                break
+        else:
             wanted = " or ".join(allowed.description for allowed in alternatives)
             raise ParameterError(
                 f"The {name!r} parameter of {owner} must be {wanted}. Got {values[name]!r} instead."

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks, working_memory
+from gpu_unsup._core.copying import is_packed, read_rows
 
 MOST_ROWS_OR_COLUMNS = 2**31 - 1  # Of what kernels see at once.
 _LARGEST_PART = 2**27
@@ -64,7 +65,7 @@ class Source:
     @property
     def needs_no_copy(self) -> bool:
         X = self.array
-        return self.has_random_access and X.dtype == self.dtype and _is_packed(X)
+        return self.has_random_access and X.dtype == self.dtype and is_packed(X)
 
     @property
     def is_plain_array(self) -> bool:
@@ -102,7 +103,7 @@ class Source:
         self._check_room()
         out = np.empty(self.shape, self.dtype)
         for start, stop in self.spans():
-            out[start:stop] = self.array[start:stop]
+            read_rows(self.array, start, out[start:stop])
         return out
 
     def _check_room(self) -> None:
@@ -112,10 +113,6 @@ class Source:
                 f"{self.dtype}, which is over half of what is free. Take a sample, or reduce it "
                 "first with PCA or KMeans, which read it in parts."
             )
-
-
-def _is_packed(array: np.ndarray) -> bool:
-    return array.flags.c_contiguous and array.flags.aligned
 
 
 def by_part(values: np.ndarray, starts: Any) -> list[tuple[int, np.ndarray]]:

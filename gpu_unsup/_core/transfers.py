@@ -1,4 +1,4 @@
-"""Large copies, within the host and between it and a GPU.
+"""Large copies between the host and a GPU.
 
 The bus is several times faster than one thread can fill pinned memory or touch new pages, so
 threads pass pieces through small pinned buffers. CuPy's own upload would pin a whole second copy.
@@ -24,13 +24,6 @@ Current = Callable[[], AbstractContextManager[Any]]
 
 def is_large(array: Any) -> bool:
     return array.nbytes >= _LEAST_BYTES and array.flags.c_contiguous
-
-
-def read_rows(stored: Any, start: int, out: np.ndarray) -> None:
-    """Fill `out` with the rows from `start` on, whatever their dtype and layout."""
-    rows = stored[start : start + len(out)]
-    pieces = row_blocks(len(out), _PIECE_BYTES // out[0].nbytes)
-    for_each(lambda a, b: np.copyto(out[a:b], rows[a:b], casting="unsafe"), pieces)
 
 
 def upload(cupy: Any, current: Current, host: np.ndarray) -> Array:

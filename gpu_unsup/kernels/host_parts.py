@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from gpu_unsup._core.copying import read_rows
 from gpu_unsup._core.cuda import CudaDevice
 from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup._core.output import Recipient
 from gpu_unsup._core.sources import Source, part_bytes, running_shares
-from gpu_unsup._core.transfers import read_rows
 from gpu_unsup.kernels.parts import Merge, Shelf, Visit
 from gpu_unsup.kernels.rows import Rows
 

@@ -88,12 +88,13 @@ def device_for(
 ) -> Device:
     stays_sparse = isinstance(table.values, Csr) and not as_dense
     n_values = math.prod(table.values.data.shape if stays_sparse else table.shape)
-    layout = "csr " * stays_sparse + table.dtype.name
+    dtype = table.dtype
+    layout = "csr " * stays_sparse + dtype.type.__name__  # `dtype.name` is far slower.
     return choose_device(
         option,
         table.device,
         operations=n_values * operations_per_value,
-        n_bytes=n_values * table.dtype.itemsize,
+        n_bytes=n_values * dtype.itemsize,
         verify=partial(selfcheck.verify, family=family, layout=layout),
         must_fit=must_fit,
     )
