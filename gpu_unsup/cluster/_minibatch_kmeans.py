@@ -15,9 +15,8 @@ from gpu_unsup._algorithms.kmeans.minibatch import (
 )
 from gpu_unsup._algorithms.kmeans.objective import (
     absolute_tolerance,
-    inertia_of,
     inertia_under,
-    label_rows,
+    labels_and_inertia,
 )
 from gpu_unsup._algorithms.kmeans.sphere import Prepared
 from gpu_unsup._algorithms.rounding import rounded_to
@@ -245,8 +244,7 @@ class MiniBatchKMeans(BaseKMeans):
         if not self.compute_labels:
             return
         if isinstance(rows, Rows):
-            labels = label_rows(rows, centers)
-            squares = inertia_of(rows, centers, labels)
+            labels, squares = labels_and_inertia(rows, centers)
         else:
             labels, squares = None, fold(rows, inertia_under, added, centers)
         self.inertia_ = self._fitted_inertia(prepared, squares)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.kmeans.objective import Means, inertia_of, label_rows, means_by
+from gpu_unsup._algorithms.kmeans.objective import Means, label_rows, labels_and_inertia, means_by
 from gpu_unsup._algorithms.kmeans.parallel import draw_by_cost
 from gpu_unsup._algorithms.kmeans.sphere import directed, normalized
 from gpu_unsup._algorithms.kmeans.starts import RowSampler
@@ -17,7 +17,7 @@ from gpu_unsup._core.progress import Log, progress
 from gpu_unsup._core.sources import part_bytes
 from gpu_unsup.kernels.parts import Data, Parts, fold, for_drawing, gathered
 from gpu_unsup.kernels.rows import Rows
-from gpu_unsup.kernels.shift import read_shift
+from gpu_unsup.kernels.shift import approach, read_shift
 from gpu_unsup.kernels.take import rows_as_centers
 
 _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS = 10
@@ -83,18 +83,11 @@ def step_on_all(data: Data, state: MiniBatchState, options: StepOptions) -> Mini
 
 def _step(batch: Data, found: Means, state: MiniBatchState, options: StepOptions) -> MiniBatchState:
     """Fold in a batch, given the means of its rows by the nearest of the state's centres."""
-    device, xp, k = batch.device, batch.device.xp, len(state.counts)
+    device, k = batch.device, len(state.counts)
     centers, weights, _ = found
     added = device.read(weights)
-    counts, before = state.counts + added, state.centers
-    if not state.counts.all():
-        # A start can be too far from its first rows for the difference below to keep them.
-        is_new = device.put((state.counts == 0) & (added > 0))
-        before = xp.where(is_new[:, None], centers, before)
-    # In place: for text, k x d is far more than the batch.
-    centers -= before
-    centers *= device.put(added / np.where(counts > 0, counts, 1.0))[:, None]
-    centers += before
+    counts = state.counts + added
+    approach(state.centers, centers, added / np.where(counts > 0, counts, 1.0), device)
 
     since = state.rows_since_reassignment + options.batch_size
     if state.counts.all() and since < _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS * k:
@@ -162,8 +155,8 @@ def minibatch_kmeans(
     with progress("mini-batch k-means", max_steps, shown=verbose) as advance:
         for step in range(1, max_steps + 1):
             batch, before = next(batches), centers
-            labels = label_rows(batch, before)
-            cost = inertia_of(batch, before, labels) / options.batch_size
+            labels, inertia = labels_and_inertia(batch, before)
+            cost = inertia / options.batch_size
             state = _step(batch, means_by(batch, labels, k), state, options)
             centers = state.shown(options.spherical, device)
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.means import cluster_means
-from gpu_unsup.kernels.nearest import nearest_centers
+from gpu_unsup.kernels.nearest import nearest_centers, nearest_with_sq_distances
 from gpu_unsup.kernels.parts import Data, fold
 from gpu_unsup.kernels.rows import Rows
 
@@ -38,16 +38,24 @@ def means_by(rows: Rows, labels: Array, k: int) -> Means:
     return Means(*cluster_means(rows, k).update(labels))
 
 
-def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
-    """The weighted sum of squared distances to the labelled centres. One host read."""
-    costs = sq_distances_to_assigned(rows, centers, labels)
+def _weighted_sum(rows: Rows, costs: Array) -> float:
     if rows.weights is not None:
         costs *= rows.weights
     return float(rows.device.read(rows.device.xp.sum(costs)))
 
 
+def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
+    """The weighted sum of squared distances to the labelled centres. One host read."""
+    return _weighted_sum(rows, sq_distances_to_assigned(rows, centers, labels))
+
+
+def labels_and_inertia(rows: Rows, centers: Array) -> tuple[Array, float]:
+    labels, costs = nearest_with_sq_distances(rows, centers)
+    return labels, _weighted_sum(rows, costs)
+
+
 def inertia_under(rows: Rows, centers: Array) -> float:
-    return inertia_of(rows, centers, label_rows(rows, centers))
+    return labels_and_inertia(rows, centers)[1]
 
 
 def together(rows: Rows) -> Array:

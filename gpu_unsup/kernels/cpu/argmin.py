@@ -30,6 +30,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     select,
     splat,
     sqrt,
+    store,
 )
 
 _INFINITY_BITS = 0x7F800000
@@ -151,13 +152,21 @@ def screen_listed(
                 select(better, slot, best_slot),
                 select(better, group, best_group),
             )
-        label = gather(screen.center_in, 0, best_slot)
-        if is_whole:
-            scatter(bounds, n_groups * width, rows, _at_most(best, norms, screen))
+        label = gather(screen.center_in, 0, best_slot) if n_groups > 1 else best_slot
+        upper = _at_most(best, norms, screen)
+        if is_whole and count == width:  # Consecutive rows, for which scattering would cost most.
+            store(bounds, n_groups * width + position, upper)
+            store(labels, start + position, label)
+        elif is_whole:
+            scatter(bounds, n_groups * width, rows, upper)
             scatter(labels, start, rows, label)
         else:
             rival = select(label == gather(labels, start, rows), rival, best)
-        scatter(bounds, 0, best_group * width + rows, _at_least(rival, norms, screen))
+        lower = _at_least(rival, norms, screen)
+        if n_groups == 1 and count == width:
+            store(bounds, position, lower)
+        else:
+            scatter(bounds, 0, best_group * width + rows, lower)
         position += lanes_of(panel)
 
 

@@ -48,9 +48,12 @@ def _add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
 def _summarise(centers: _Centers, start: int, stop: int, lanes: np.ndarray) -> None:
     values, d = centers.values, centers.values.shape[1]
     for center in range(start, stop):
-        highs = lows = count = splat(0, values)
-        for column in range(0, d, lanes_of(values)):
-            value = load_where(values, center * d + column, first_lanes(d - column, values))
+        n_odd = d % lanes_of(values)
+        value = load_where(values, center * d, first_lanes(n_odd, values))
+        highs, lows = value * value, splat(0, values)
+        count = select(value != 0, lows + 1, lows)
+        for column in range(n_odd, d, lanes_of(values)):
+            value = load(values, center * d + column, values)
             highs, lows = _add_exactly(highs, lows, value * value)
             count = select(value != 0, count + 1, count)
         store(lanes, 0, highs)
@@ -95,8 +98,19 @@ def _values_per_row(matrix: Csr) -> float:
 
 
 def csr_sq_distances_to_assigned(rows: Rows, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return _own_distances(rows, _summarised(centers), labels)
+
+
+def csr_nearest_with_sq_distances(rows: Rows, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distances = CsrDistances(rows)
+    distances.meet(centers)
+    labels = distances.nearest()
+    return labels, _own_distances(rows, distances.centers, labels)
+
+
+def _own_distances(rows: Rows, centers: _Centers, labels: np.ndarray) -> np.ndarray:
     matrix, out = map_arrays(frozen, rows.values), np.empty(rows.shape[0])
-    arguments = _summarised(centers), frozen(labels), out
+    arguments = centers, frozen(labels), out
     ranges = split_rows(len(out), 10 * _values_per_row(matrix))
     for_each(lambda start, stop: _to_assigned(matrix, start, stop, *arguments), ranges)
     return out
@@ -121,14 +135,20 @@ def _expand(
 ) -> float:
     """Fill `out` with the row's expanded squares, and return its squared norm."""
     start, stop, width = matrix.indptr[row], matrix.indptr[row + 1], table.shape[1]
-    for first in range(0, width, lanes_of(table)):
-        products, sq_norm = splat(0, table), 0.0
+    lanes = lanes_of(table)
+    for a in range(0, width, 3 * lanes):  # One vector alone would wait for its own additions.
+        b, c = min(a + lanes, width - lanes), min(a + 2 * lanes, width - lanes)
+        at_a = at_b = at_c = splat(0, table)
+        sq_norm = 0.0
         for entry in range(start, stop):
             value = np.float64(item(matrix.data, entry))
-            line = item(lines, item(matrix.indices, entry))
-            products = fma(load(table, line * width + first, table), value, products)
+            line = item(lines, item(matrix.indices, entry)) * width
+            at_a = fma(load(table, line + a, table), value, at_a)
+            at_b = fma(load(table, line + b, table), value, at_b)
+            at_c = fma(load(table, line + c, table), value, at_c)
             sq_norm += value * value
-        store(out, first, fma(products, -2, load(centers.sq_norms, first, table) + sq_norm))
+        for first, products in (a, at_a), (b, at_b), (c, at_c):
+            store(out, first, fma(products, -2, load(centers.sq_norms, first, table) + sq_norm))
     return sq_norm
 
 
@@ -191,12 +211,12 @@ class CsrDistances:
         self._table = np.empty((0, 0))
 
     def meet(self, centers: np.ndarray) -> None:
-        self._centers = _summarised(centers)
-        shape, lanes = (len(self._columns), len(self._centers.sq_norms)), panel_lanes(np.float64)
+        self.centers = _summarised(centers)
+        shape, lanes = (len(self._columns), len(self.centers.sq_norms)), panel_lanes(np.float64)
         if self._table.shape != shape:
             self._table = new_vectors(shape[0] * shape[1] // lanes, np.float64).reshape(shape)
             self._scratch = per_thread(lambda: np.empty(shape[1]))
-        values, columns, table = self._centers.values, self._columns, self._table
+        values, columns, table = self.centers.values, self._columns, self._table
         ranges = split_rows(shape[0], 4 * shape[1])
         for_each(lambda start, stop: _transpose(values, columns, start, stop, table), ranges)
 
@@ -206,12 +226,12 @@ class CsrDistances:
         return labels
 
     def block(self, start: int, stop: int) -> np.ndarray:
-        distances = np.empty((len(self._centers.values), stop - start))
+        distances = np.empty((len(self.centers.values), stop - start))
         self._measure(start, stop, _NO_LABELS, distances)
         return distances
 
     def _measure(self, start: int, stop: int, *outputs: np.ndarray) -> None:
-        inputs = self._lines, self._table, self._centers
+        inputs = self._lines, self._table, self.centers
 
         def measure(low: int, high: int) -> None:
             span = start + low, start + high

@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gpu_unsup.kernels.cpu.argmin import OUTWARDS, SMALLEST_BOUND
-from gpu_unsup.kernels.cpu.screen import Groups
+from gpu_unsup.kernels.cpu.argmin import OUTWARDS, SMALLEST_BOUND, rounded_up
+from gpu_unsup.kernels.cpu.compiling import kernel
+from gpu_unsup.kernels.cpu.screen import Screen
+from gpu_unsup.kernels.cpu.tiling import exact_sq_distance
+from gpu_unsup.kernels.cpu.vectors import item, put
 
 _N_NEIGHBORS = 6
-_ROWS_PER_CENTER_PAIR = 16  # With fewer, finding the neighbours costs more than it saves.
+# With fewer, finding the neighbours costs more than it saves.
+_ROWS_PER_CENTER_PAIR, _LEAST_ROWS_FOR_NEIGHBORS = 16, 16_384
 
 # A centre's figures: how far it moved, the most that any of its few nearest centres moved, and its
 # distance to the nearest of all the rest. The last two help a single lower bound, which would
@@ -28,20 +32,26 @@ class Drift(NamedTuple):
 NO_DRIFT = Drift(np.empty((0, N_FIGURES), np.float32), np.empty(0, np.float32))
 
 
-def measure_drift(
-    centers: np.ndarray, before: np.ndarray, groups: Groups, scale: float, n_rows: int
-) -> Drift:
-    k, step = len(centers), centers - before
+@kernel
+def _note_moves(screen: Screen, before: np.ndarray, drift: Drift) -> None:
+    for center in range(before.shape[0]):
+        moved = rounded_up(exact_sq_distance(screen.centers, center, before, center), screen)
+        put(drift.by_center, center * N_FIGURES + OWN, moved)
+        if moved > item(drift.by_group, item(screen.group_of, center)):
+            put(drift.by_group, item(screen.group_of, center), moved)
+
+
+def measure_drift(screen: Screen, before: np.ndarray, n_groups: int, n_rows: int) -> Drift:
+    k = len(before)
     figures = np.zeros((k, N_FIGURES), np.float32)
-    lengths = np.sqrt(np.einsum("ij,ij->i", step, step))
-    figures[:, OWN] = lengths * (scale * (1 + OUTWARDS)) + SMALLEST_BOUND
-    moved = figures[:, OWN]
-    if groups.n_groups == 1 and k > 2 * _N_NEIGHBORS and n_rows >= _ROWS_PER_CENTER_PAIR * k * k:
-        apart = cdist(centers, centers)
+    drift = Drift(figures, np.zeros(n_groups, np.float32))
+    _note_moves(screen, before, drift)
+    is_large = n_rows >= max(_ROWS_PER_CENTER_PAIR * k * k, _LEAST_ROWS_FOR_NEIGHBORS)
+    if n_groups == 1 and k > 2 * _N_NEIGHBORS and is_large:
+        apart = cdist(screen.centers, screen.centers)
         np.fill_diagonal(apart, np.inf)
         nearest = np.argpartition(apart, _N_NEIGHBORS)
         clearance = apart[np.arange(k), nearest[:, _N_NEIGHBORS]]
-        figures[:, CLEARANCE] = clearance * (scale * (1 - OUTWARDS)) - SMALLEST_BOUND
-        figures[:, NEIGHBORS] = moved[nearest[:, :_N_NEIGHBORS]].max(axis=1)
-    by_group = np.maximum.reduceat(moved[groups.center_in[:k]], np.arange(0, k, groups.size))
-    return Drift(figures, by_group)
+        figures[:, CLEARANCE] = clearance * (screen.scale * (1 - OUTWARDS)) - SMALLEST_BOUND
+        figures[:, NEIGHBORS] = figures[nearest[:, :_N_NEIGHBORS], OWN].max(axis=1)
+    return drift

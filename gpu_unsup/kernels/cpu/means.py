@@ -13,7 +13,7 @@ import numpy as np
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup._core.pool import for_each, per_thread, useful_threads
 from gpu_unsup.kernels.cpu.compiling import frozen, inlined, kernel, weights_argument
-from gpu_unsup.kernels.cpu.panels import new_list, panel_lanes
+from gpu_unsup.kernels.cpu.panels import new_list, new_panels, panel_lanes
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
     as_float64,
@@ -24,6 +24,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     load,
     load_where,
     prefetch,
+    put,
     splat,
     store,
     total,
@@ -33,7 +34,7 @@ from gpu_unsup.kernels.rows import Rows
 # An account's ledger. SQUARES is the sum of weight * |row - anchor|^2, and the LOST entries total
 # what was subtracted. With a COUNT of 0 the other entries mean nothing.
 _N_ENTRIES = 5
-_COUNT, _WEIGHT, _SQUARES, _LOST_WEIGHT, _LOST_SQUARES = range(_N_ENTRIES)
+_COUNT, _WEIGHT, _SQUARES, _LOST_WEIGHT, _LOST_SQUARES = range(-_N_ENTRIES, 0)
 
 # Subtracting an outlier or a huge weight leaves its rounding errors behind. Past these ratios of
 # what passed through to what remains, an account is worn, and is summed again.
@@ -42,19 +43,22 @@ _MOST_LOST_SQUARES = 1e6
 
 _MOST_SHARDS = 16
 _MOST_SHARDED_SUMS = 2**16  # Past this, merging would cost more than dividing clusters does.
-_LEAST_SHARD = 2**16
+_LEAST_SHARD = 2**15
+_SPARE_ACCOUNTS = 4  # Between shards, or one core would prefetch what another writes.
 _SCAN = 4096  # Labels compared at a time.
 _ROWS_AHEAD = 8
 _VALUES_PER_CALL = 2**26  # Ctrl-C is noticed between calls.
 
 
 class _Sums(NamedTuple):
-    """A row for each account. Anchors and gaps are padded with zeros to whole vectors."""
+    """An account is a row of whole cache lines: its gaps, its anchor and its ledger.
 
-    anchors: np.ndarray
-    gaps: np.ndarray
-    ledger: np.ndarray
-    n_clusters: int
+    Gaps and anchors are padded with zeros to `width`.
+    """
+
+    accounts: np.ndarray
+    width: int
+    per_shard: int
 
 
 class _Labels(NamedTuple):
@@ -64,32 +68,29 @@ class _Labels(NamedTuple):
 
 
 @inlined
-def _post(X: np.ndarray, row: int, weight: float, account: int, sums: _Sums) -> None:
+def _post(X: np.ndarray, row: int, weight: float, account: np.ndarray, width: int) -> None:
     """Add a row to an account, or with a negative weight subtract it."""
-    anchors, gaps, ledger, _ = sums
-    d, is_first = X.shape[1], ledger[account, _COUNT] == 0
-    squares = splat(0, gaps)
+    d, is_first = X.shape[1], account[_COUNT] == 0
+    squares = splat(0, account)
     column = 0
     while column < d:
-        at = account * gaps.shape[1] + column
-        x = as_float64(load_where(X, row * d + column, first_lanes(d - column, gaps)))
+        x = as_float64(load_where(X, row * d + column, first_lanes(d - column, account)))
         if is_first:
-            store(anchors, at, x)
-            store(gaps, at, splat(0, gaps))
-        gap = x - load(anchors, at, gaps)
-        store(gaps, at, fma(gap, weight, load(gaps, at, gaps)))
+            store(account, width + column, x)
+            store(account, column, splat(0, account))
+        gap = x - load(account, width + column, account)
+        store(account, column, fma(gap, weight, load(account, column, account)))
         squares = fma(gap, gap, squares)
-        column += lanes_of(gaps)
+        column += lanes_of(account)
     if is_first:
-        for entry in range(_N_ENTRIES):
-            ledger[account, entry] = 0
+        account[_WEIGHT] = account[_SQUARES] = account[_LOST_WEIGHT] = account[_LOST_SQUARES] = 0
     square = weight * total(squares)
-    ledger[account, _COUNT] += 1 if weight > 0 else -1
-    ledger[account, _WEIGHT] += weight
-    ledger[account, _SQUARES] += square
+    account[_COUNT] += 1 if weight > 0 else -1
+    account[_WEIGHT] += weight
+    account[_SQUARES] += square
     if weight < 0:
-        ledger[account, _LOST_WEIGHT] -= weight
-        ledger[account, _LOST_SQUARES] -= square
+        account[_LOST_WEIGHT] -= weight
+        account[_LOST_SQUARES] -= square
 
 
 @kernel
@@ -124,8 +125,8 @@ def _move(
             for joins in range(2):
                 cluster = item(labels.after, row) if joins else item(labels.before, row)
                 if first_cluster <= cluster < stop_cluster and weight > 0:
-                    account = shard * sums.n_clusters + cluster
-                    _post(X, row, weight if joins else -weight, account, sums)
+                    account = sums.accounts[shard * sums.per_shard + cluster]
+                    _post(X, row, weight if joins else -weight, account, sums.width)
         n_moved += count
         start += _SCAN
     return n_moved if first_cluster == 0 else 0
@@ -134,30 +135,30 @@ def _move(
 @kernel
 def _merge(sums: _Sums, means: np.ndarray, weights: np.ndarray) -> int:
     """Merge the shards in order into zeroed outputs. Worn accounts are emptied and counted."""
-    anchors, gaps, ledger, n_clusters = sums
-    d, width, n_worn = means.shape[1], gaps.shape[1], 0
-    for account in range(ledger.shape[0]):
-        weight, cluster = ledger[account, _WEIGHT], account % n_clusters
-        if ledger[account, _COUNT] == 0:
+    d, width, n_worn = means.shape[1], sums.width, 0
+    for number in range(sums.accounts.shape[0]):
+        account, cluster = sums.accounts[number], number % sums.per_shard
+        weight = account[_WEIGHT]
+        if account[_COUNT] == 0:
             continue
-        if ledger[account, _LOST_WEIGHT] > 0:
-            shifts = splat(0, gaps)
-            for column in range(0, width, lanes_of(gaps)):
-                shift = load(gaps, account * width + column, gaps) * (1 / weight)
+        if account[_LOST_WEIGHT] > 0:
+            shifts = splat(0, account)
+            for column in range(0, width, lanes_of(account)):
+                shift = load(account, column, account) * (1 / weight)
                 shifts = fma(shift, shift, shifts)
-            squares = ledger[account, _SQUARES]
-            scatter = squares - weight * total(shifts)
-            if ledger[account, _LOST_WEIGHT] > _MOST_LOST_WEIGHT * weight or (
-                squares + ledger[account, _LOST_SQUARES] > _MOST_LOST_SQUARES * scatter
+            scatter = account[_SQUARES] - weight * total(shifts)
+            if account[_LOST_WEIGHT] > _MOST_LOST_WEIGHT * weight or (
+                account[_SQUARES] + account[_LOST_SQUARES] > _MOST_LOST_SQUARES * scatter
             ):
-                ledger[account, _COUNT] = 0
+                account[_COUNT] = 0
                 n_worn += 1
                 continue
-        weights[cluster] += weight
-        share = weight / weights[cluster]
+        put(weights, cluster, item(weights, cluster) + weight)
+        share = weight / item(weights, cluster)
         for column in range(d):
-            mean = anchors[account, column] + gaps[account, column] / weight
-            means[cluster, column] += (mean - means[cluster, column]) * share
+            mean = item(account, width + column) + item(account, column) / weight
+            before = item(means, cluster * d + column)
+            put(means, cluster * d + column, before + (mean - before) * share)
     return n_worn
 
 
@@ -168,10 +169,11 @@ class ClusterMeans:
         width = round_up(d, lanes)
         n_shards = min(_MOST_SHARDS, _MOST_SHARDED_SUMS // (n_clusters * d), n // _LEAST_SHARD)
         self._shards = row_blocks(n, round_up(n / max(1, n_shards), _SCAN))
-        shape = (len(self._shards) * n_clusters, width)
-        self._sums = _Sums(
-            np.zeros(shape), np.zeros(shape), np.zeros((shape[0], _N_ENTRIES)), n_clusters
-        )
+        self._k, per_shard = n_clusters, n_clusters + _SPARE_ACCOUNTS * (n_shards > 1)
+        n_vectors = ceil_div(2 * width + _N_ENTRIES, lanes)
+        accounts = new_panels(len(self._shards) * per_shard, n_vectors, np.float64)
+        accounts[:, _COUNT] = 0
+        self._sums = _Sums(accounts, width, per_shard)
         self._before, self._spare = new_list(n), new_list(n)
         self._before[:] = -1
         self._listed = per_thread(lambda: new_list(_SCAN))
@@ -184,12 +186,12 @@ class ClusterMeans:
         self._weights = weights_argument(rows.weights if rows else None)
 
     def update(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        k = self._sums.n_clusters
+        k = self._k
         n_moved = self._n_moved = self._move_to(labels)
         means, weights = np.zeros((k, self._X.shape[1])), np.zeros(k)
         if _merge(self._sums, means, weights):
             # The rows of an emptied account join it again, as if they had been nowhere.
-            is_empty = (self._sums.ledger[:, _COUNT] == 0).reshape(-1, k)
+            is_empty = (self._sums.accounts[:, _COUNT] == 0).reshape(len(self._shards), -1)
             for emptied, (start, stop) in zip(is_empty, self._shards, strict=True):
                 self._before[start:stop][emptied[labels[start:stop]]] = -1
             self._move_to(labels)
@@ -199,7 +201,7 @@ class ClusterMeans:
 
     def _plan_waves(self, n_threads: int) -> list[list[tuple[int, ...]]]:
         """Waves of tasks that share no account: (shard, a range of rows, a range of clusters)."""
-        k, longest = self._sums.n_clusters, self._shards[0][1]
+        k, longest = self._k, self._shards[0][1]
         clusters = row_blocks(k, ceil_div(k * len(self._shards), n_threads))
         step = round_up(_VALUES_PER_CALL / self._X.shape[1], _SCAN)
         return [

@@ -7,7 +7,7 @@ from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.argmin import Scratch
 from gpu_unsup.kernels.cpu.bounds import label_rows
 from gpu_unsup.kernels.cpu.compiling import frozen
-from gpu_unsup.kernels.cpu.drift import N_FIGURES, NO_DRIFT, Drift, measure_drift
+from gpu_unsup.kernels.cpu.drift import N_FIGURES, NO_DRIFT, measure_drift
 from gpu_unsup.kernels.cpu.groups import consecutive_groups, nearby_groups, whole_tiles
 from gpu_unsup.kernels.cpu.panels import new_list, new_vectors, panel_lanes
 from gpu_unsup.kernels.cpu.screen import Frame
@@ -16,7 +16,8 @@ from gpu_unsup.kernels.rows import Rows
 _WIDEST_CHUNK = 1024
 _DIRECT_COLUMNS = 4  # Up to here direct differences cost next to nothing more.
 _MOST_CLOSE_CALLS = 0.05  # Past this share, direct differences are cheaper than settling.
-_LEAST_CYCLES_FOR_BOUNDS = 500_000
+_LEAST_CYCLES_FOR_BOUNDS = 50_000
+_LEAST_ROW_CYCLES_FOR_BOUNDS = 0
 _LEAST_GROUPS = 4
 _GROUP_CYCLES = 48  # A smaller group would cost more in upkeep than it saves.
 _MOST_GROUPS = 128
@@ -47,7 +48,8 @@ class NearestCenters:
         lanes = panel_lanes(np.float32)
         self._width = min(_WIDEST_CHUNK, round_up(n / 8, lanes))
         self._n_chunks = ceil_div(n, self._width)
-        self._labels = np.zeros(self._n_chunks * self._width, np.int32)
+        self._labels = np.empty(self._n_chunks * self._width, np.int32)
+        self._labels[n:] = 0
         width = self._width
         self._scratch = per_thread(
             lambda: Scratch(new_vectors(max(d, N_FIGURES), np.float32), new_list(width))
@@ -56,6 +58,7 @@ class NearestCenters:
         # A row's upper bound and each of its groups take as much memory as its label.
         affordable_groups = working_memory() // self._labels.nbytes - 1
         worthwhile = repeated and n * self._row_cycles >= _LEAST_CYCLES_FOR_BOUNDS
+        worthwhile = worthwhile and self._row_cycles >= _LEAST_ROW_CYCLES_FOR_BOUNDS
         self._most_groups = affordable_groups if worthwhile else 0
         self._bounds: np.ndarray | None = None
         self._bounded_centers: np.ndarray | None = None  # What the bounds are valid for.
@@ -73,21 +76,16 @@ class NearestCenters:
         centers = frozen(centers)
         if self._most_groups < 1 or self._passes_without_bounds > 0:
             self._passes_without_bounds -= 1
-            self._label(centers, NO_DRIFT, None)
-        elif self._bounded_centers is None:
+            self._label(centers, None, None)
+        else:
             if self._bounds is None:
                 size = _group_size(len(centers), centers.shape[1], self._most_groups)
                 self._groups = nearby_groups(centers, size)
                 self._bounds = self._new_bounds(self._n_chunks)
-            self._label(centers, NO_DRIFT, self._bounds)
-            self._bounded_centers = centers.copy()
-        else:
-            drift = measure_drift(
-                centers, self._bounded_centers, self._groups, self._frame.scale, len(self._X)
-            )
-            self._label(centers, drift, self._bounds)
-            np.copyto(self._bounded_centers, centers)
-            self._pause_bounds_unless_they_pay()
+            before, self._bounded_centers = self._bounded_centers, centers.copy()
+            self._label(centers, before, self._bounds)
+            if before is not None:
+                self._pause_bounds_unless_they_pay()
         return self._labels[: len(self._X)]
 
     def _new_bounds(self, n_chunks: int) -> np.ndarray:
@@ -100,9 +98,13 @@ class NearestCenters:
             self._passes_without_bounds = 2 ** (self._n_failures - _PATIENCE + 1)
             self._bounded_centers = None
 
-    def _label(self, centers: np.ndarray, drift: Drift, kept: np.ndarray | None) -> None:
+    def _label(
+        self, centers: np.ndarray, before: np.ndarray | None, kept: np.ndarray | None
+    ) -> None:
+        """`kept` receives the bounds, and holds any that are valid for the centres `before`."""
         n, n_groups = len(self._X), self._groups.n_groups
         screen = self._frame.screen(centers, self._groups, direct=self._direct)
+        drift = NO_DRIFT if before is None else measure_drift(screen, before, n_groups, n)
 
         def label(start: int, stop: int) -> int:
             nonlocal screen

@@ -24,6 +24,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     item,
     lanes_of,
     load_where,
+    put,
     splat,
     total,
 )
@@ -97,18 +98,18 @@ class Frame:
 def _fill_points(screen: Screen) -> None:
     k, d = screen.centers.shape
     for slot in range(screen.points.shape[0]):
-        center, norms = screen.center_in[slot], splat(0, screen.centers)
+        center, norms = item(screen.center_in, slot), splat(0, screen.centers)
         for column in range(d):
+            value = _PADDING_COORDINATE if column == 0 else 0.0
             if slot < k:
                 value = item(screen.centers, center * d + column) * screen.scale
-                screen.points[slot, column] = value + item(screen.offset, column)
-            else:
-                screen.points[slot, column] = _PADDING_COORDINATE if column == 0 else 0
+                value += item(screen.offset, column)
+            put(screen.points, slot * d + column, value)
         for column in range(0, d, lanes_of(norms)):
             inside = first_lanes(d - column, norms)
             rounded = as_float64(load_where(screen.points, slot * d + column, inside))
             norms = fma(rounded, rounded, norms)
-        screen.half_norms[slot] = total(norms) / 2
+        put(screen.half_norms, slot, total(norms) / 2)
 
 
 @cache

@@ -4,7 +4,6 @@ A candidate cannot take a row from its seed if it lies at least twice as far fro
 row does. Costs and gains are summed per fixed block, by the task that owns the block.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from gpu_unsup.kernels.cpu.panels import (
     pad_list,
     panel_lanes,
 )
-from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance, tile_points
+from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, exact_sq_distance
 from gpu_unsup.kernels.cpu.vectors import (
     append_lanes,
     as_float64,
@@ -32,6 +31,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     load,
     load_where,
     maximum,
+    put,
     scatter,
     select,
     splat,
@@ -140,39 +140,53 @@ def _sweep(
 
 
 @kernel
-def _mark_safe(
-    points: np.ndarray, n_points: int, seeds: np.ndarray, margin: float, safe: np.ndarray
+def _put_forward(
+    X: np.ndarray,
+    candidates: np.ndarray,
+    points: np.ndarray,
+    seeds: np.ndarray,
+    margin: float,
+    safe: np.ndarray,
 ) -> None:
-    for seed in range(seeds.shape[0]):
-        nearest = math.inf
-        for point in range(n_points):
-            distance = exact_sq_distance(points, point, seeds, seed)
-            if distance < nearest:
-                nearest = distance
-        safe[seed] = nearest * margin
+    """Copy the candidates to `points`, and mark what is safe from them around each of `seeds`."""
+    d = X.shape[1]
+    for point in range(candidates.shape[0]):
+        row = item(candidates, point)
+        for column in range(d):
+            put(points, point * d + column, item(X, row * d + column))
+        for seed in range(seeds.shape[0]):
+            reach = exact_sq_distance(X, row, seeds, seed) * margin
+            if point == 0 or reach < item(safe, seed):
+                put(safe, seed, reach)
 
 
 @kernel
 def _sample(
-    weights: np.ndarray, n_rows: int, state: _State, targets: np.ndarray, out: np.ndarray
+    weights: np.ndarray, n_rows: int, state: _State, fractions: np.ndarray, out: np.ndarray
 ) -> None:
     """Walk the blocks, then one block's rows. Rounding can only end on the last with a cost."""
-    for trial in range(targets.shape[0]):
-        chosen, passed, left = 0, 0.0, targets[trial]
-        for block in range(state.costs.shape[0]):
-            if state.costs[block] > 0:
-                chosen, left = block, targets[trial] - passed
-                passed += state.costs[block]
-                if passed >= targets[trial]:
+    costs, whole = state.costs, 0.0
+    for block in range(costs.shape[0]):
+        whole += item(costs, block)
+    for trial in range(fractions.shape[0]):
+        chosen, passed = 0, 0.0
+        left = target = item(fractions, trial) * whole
+        for block in range(costs.shape[0]):
+            if item(costs, block) > 0:
+                chosen, left = block, target - passed
+                passed += item(costs, block)
+                if passed >= target:
                     break
-        out[trial], passed = 0, 0.0
-        for row in range(chosen * _BLOCK, min(chosen * _BLOCK + _BLOCK, n_rows)):
-            cost = state.closest[row] * (weights[row] if weights.shape[0] else 1.0)
+        found, passed, row = 0, 0.0, chosen * _BLOCK
+        while row < n_rows and row < chosen * _BLOCK + _BLOCK:
+            cost = item(state.closest, row) * (item(weights, row) if weights.shape[0] else 1.0)
             if cost > 0:
-                out[trial] = row
+                found = row
                 passed += cost
                 if passed >= left:
                     break
+            row += 1
+        put(out, trial, found)
 
 
 class SeedSearch:
@@ -196,23 +210,23 @@ class SeedSearch:
         self._prunes = n > 2 * _BLOCK  # Small inputs would spend more on pruning than on rows.
         self._margin = max(0.0, 1 - 4 * (d + 4) * float(np.finfo(dtype).eps)) / 4
 
+        self._points = np.zeros((round_up(n_trials, TILE), d), dtype)
+
         # The first seed is a candidate that every row finds closer than infinity.
         self._state.closest[:n], self._state.flags[:n] = np.inf, 1
-        self._points = tile_points(self._X[first : first + 1], dtype)
+        self._points[0] = self._X[first]
         self.accept(np.zeros(1, np.int64))
 
     def sample(self, fractions: np.ndarray) -> np.ndarray:
         out = np.empty(len(fractions), np.int64)
-        _sample(self._weights, len(self._X), self._state, fractions * self._state.costs.sum(), out)
+        _sample(self._weights, len(self._X), self._state, fractions, out)
         return out
 
     def gains(self, candidates: np.ndarray) -> np.ndarray:
-        self._points = tile_points(self._X[candidates], self._X.dtype)
-        if self._prunes:
-            seeds = self._seeds[: self._n_seeds]
-            _mark_safe(self._points, len(candidates), seeds, self._margin, self._state.safe)
+        seeds = self._seeds[: self._n_seeds * self._prunes]
+        _put_forward(self._X, candidates, self._points, seeds, self._margin, self._state.safe)
         self._sweep(_TRYING, len(self._points))
-        return self._state.gains.sum(axis=0)[: len(candidates)]
+        return np.add.reduce(self._state.gains)[: len(candidates)]
 
     def accept(self, trial: np.ndarray) -> None:
         accepted = int(trial[0])
