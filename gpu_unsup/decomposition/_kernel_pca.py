@@ -1,35 +1,31 @@
 """The KernelPCA estimator."""
 
 import math
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags, check_random_state
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
 from gpu_unsup._algorithms.kernel_pca import embedding
-from gpu_unsup._algorithms.kernel_pca.matrices import Kernel, check_finite
+from gpu_unsup._algorithms.kernel_pca.matrices import Kernel
 from gpu_unsup._algorithms.kernel_pca.spectrum import Search
-from gpu_unsup._core import cuda, jobs
+from gpu_unsup._core import jobs
 from gpu_unsup._core import parameters as allow
-from gpu_unsup._core.device import CPU, Array, move
+from gpu_unsup._core.device import move
 from gpu_unsup._core.errors import warn
-from gpu_unsup._core.estimator import Estimator
-from gpu_unsup._core.intake import Table, take_in
+from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import Csr
+from gpu_unsup.decomposition._kernel_pca_model import LINEAR, FittedKernelPCA, delivered
 from gpu_unsup.kernels.gram import FUSED, Formula
-from gpu_unsup.kernels.placing import placed
 from gpu_unsup.kernels.rows import Rows
 
-_LINEAR = ("linear", "cosine")
 _USUAL_PASSES = 8  # Only for judging whether a GPU repays the copy.
 _DEFAULT_MAX_ITER, _PASSES_PER_ITERATION = 50, 10
 
 
-class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class KernelPCA(FittedKernelPCA):
     """Principal components in the feature space of a kernel. Few of them need no n x n matrix.
 
     Parameters
@@ -98,7 +94,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     _rules: ClassVar[allow.Rules] = {
         "n_components": (allow.integer(1), allow.NONE),
-        "kernel": (allow.one_of(*_LINEAR, *FUSED, "precomputed"), allow.CALLABLE),
+        "kernel": (allow.one_of(*LINEAR, *FUSED, "precomputed"), allow.CALLABLE),
         "gamma": (allow.real(0), allow.NONE),
         "degree": (allow.real(0),),
         "coef0": (allow.real(-math.inf)._replace(description="a finite number"),),
@@ -163,37 +159,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Fit, and return the rows' coordinates, of shape (n_samples, n_components)."""
         return self._fit(X)
 
-    def transform(self, X: Any) -> Any:
-        """New rows' coordinates. Under "precomputed", `X` is their kernel with the fitted rows."""
-        table, kernel = self._take_in_new(X), self._kernel
-        work = self._n_features_out if self._kernel in (*_LINEAR, None) else self.X_fit_.shape[0]
-        with jobs.limited_to(self.n_jobs), self._placed(table, self.device, work) as rows:
-            weights, offset = (_beside(array, rows) for array in (self._weights, self._offset))
-            if isinstance(kernel, str):
-                return _deliver(embedding.embed_linear(kernel, rows, weights, offset), rows, table)
-            fitted = rows if kernel is None else self._rows_beside(self.X_fit_, rows)
-            if isinstance(kernel, Formula) and (self._needs_float64 or rows.dtype != fitted.dtype):
-                rows, fitted = rows.widened(), fitted.widened()
-            return _deliver(embedding.embed(kernel, rows, fitted, weights, offset), rows, table)
-
-    def inverse_transform(self, X: Any) -> Any:
-        """Rows that would have about these coordinates, by the regression learnt in `fit`."""
-        if not hasattr(self, "dual_coef_"):
-            raise NotFittedError(
-                "inverse_transform needs a model that was fitted with fit_inverse_transform=True."
-            )
-        table = take_in(X)
-        if table.shape[1] != self._n_features_out:
-            raise ValueError(
-                f"X has {table.shape[1]} columns, but the model has {self._n_features_out} "
-                "components. Give inverse_transform what transform returns."
-            )
-        work = math.prod(self.X_fit_.shape)
-        with jobs.limited_to(self.n_jobs), self._placed(table, self.device, work) as rows:
-            embedded = self._rows_beside(self.X_transformed_fit_, rows)
-            found = embedding.preimage(self._kernel, rows, embedded, _beside(self._dual, rows))
-            return _deliver(found, rows, table)
-
     def _fit(self, X: Any) -> Any:
         with self._fitting(X) as table:
             n, d = table.shape
@@ -201,7 +166,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             self._kernel = kernel = self._resolve_kernel()
             k, limits = min(n, int(self.n_components or n)), embedding.LIMITS[table.dtype.name]
             drop_zeros = self.remove_zero_eig or self.n_components is None
-            work = min(n, d) if kernel in _LINEAR else _USUAL_PASSES * (n if kernel else k)
+            work = min(n, d) if kernel in LINEAR else _USUAL_PASSES * (n if kernel else k)
             with self._placed(table, self.device, work) as rows:
                 if kernel is None:
                     self._check_precomputed(n, d)
@@ -218,7 +183,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _store(self, table: Table, rows: Rows, found: embedding.Embedding) -> Any:
         device, xp = rows.device, rows.device.xp
-        deliver = partial(_deliver, rows=rows, table=table)
+        deliver = partial(delivered, rows=rows, table=table)
         keep = partial(move, source=device, target=table.device)
         self.eigenvalues_ = deliver(device.put(found.values))
         self.eigenvectors_ = deliver(found.vectors)
@@ -264,38 +229,3 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tol, max_iter = (self.tol, self.max_iter) if is_tunable else (0, None)
         passes = int(max_iter or _DEFAULT_MAX_ITER) * _PASSES_PER_ITERATION
         return Search(float(tol or default_tol), passes, np.random.default_rng(seed))
-
-    def _placed(
-        self, table: Table, option: str | None, work: float
-    ) -> AbstractContextManager[Rows]:
-        dense_for = None if self._kernel in _LINEAR else "KernelPCA"
-        return placed(
-            table, option, operations_per_value=work, family="kernel_pca", dense_for=dense_for
-        )
-
-    def _rows_beside(self, fitted: Any, rows: Rows) -> Rows:
-        with self._placed(take_in(fitted), rows.device.name, 0) as placed_rows:
-            return placed_rows
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.eigenvalues_.shape[0]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        return tags
-
-
-def _beside(array: Array, rows: Rows) -> Array:
-    """A kept array, from wherever it lies, on the device of `rows`."""
-    return move(array, cuda.gpu_holding(array) or CPU, rows.device)
-
-
-def _deliver(values: Array, rows: Rows, table: Table) -> Any:
-    xp = rows.device.xp
-    with np.errstate(over="ignore"):
-        values = xp.astype(values, getattr(xp, table.dtype.name), copy=False)
-    check_finite(values, rows.device)
-    return table.recipient.deliver(values, rows.device)
