@@ -78,7 +78,8 @@ def _first_origin(rows: Rows) -> Array:
         return device.full(rows.shape[1], 0.0, xp.float64)
     row = rows.values[:1, :]
     if rows.weights is not None:  # A row of no weight could lie anywhere.
-        row = xp.take(rows.values, xp.argmax(rows.weights, keepdims=True), axis=0)
+        columns = xp.arange(rows.shape[1], device=device.handle)[None, :]
+        row = rows.values[xp.argmax(rows.weights)[None, None], columns]  # `take` may copy all.
     return widened(xp.where(xp.isfinite(row), row, 0.0), device)[0, :]
 
 

@@ -33,7 +33,7 @@ def _log_likelihood(model: Gaussian, rows: Rows) -> float:
 
 
 class FittedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    _takes_parts = True
+    _takes_parts = _takes_columns = True
     whiten: bool
     device: str | None
     components_: Any

@@ -18,6 +18,8 @@ def blocks_for(device: Device, n_rows: int, bytes_per_row: int, least_rows: int 
     bytes_per_row = max(1, bytes_per_row)
     liked = max(least_rows, bodies_for(device, "blocked").BLOCK_BYTES // bytes_per_row)
     size = max(1, min(liked, working_memory() // (8 * bytes_per_row)))
+    if 0 < n_rows <= size:
+        return [(0, n_rows)]
     return row_blocks(n_rows, ceil_div(n_rows, max(1, ceil_div(n_rows, size))))
 
 

@@ -13,7 +13,7 @@ from gpu_unsup._algorithms.scaling import ColumnMoments, column_moments, rescale
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.estimator import Estimator
-from gpu_unsup._core.intake import Table, take_in, to_host, weights_for
+from gpu_unsup._core.intake import Table, to_host, weights_for
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.columns import Affine
 from gpu_unsup.kernels.parts import Data, Parts, per_row, place_of
@@ -56,7 +56,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     [[-1.0, 0.0], [1.0, 0.0]]
     """
 
-    _takes_parts = True
+    _takes_parts = _takes_columns = True
     _rules: ClassVar[allow.Rules] = dict.fromkeys(
         ("copy", "with_mean", "with_std"), (allow.BOOLEAN,)
     )
@@ -89,7 +89,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def inverse_transform(self, X: Any, copy: bool | None = None) -> Any:
         """Standardised rows in their original units."""
         check_is_fitted(self)
-        return self._rescale(X, take_in(X, in_parts=True), inverse=True)
+        return self._rescale(X, self._take_in(X), inverse=True)
 
     def _fit(self, X: Any, sample_weight: Any, *, continues: bool) -> Self:
         with self._fitting(X, continues=continues) as table:

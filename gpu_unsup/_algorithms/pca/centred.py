@@ -17,6 +17,7 @@ from gpu_unsup.kernels.parts import Data, Parts, added, fold, gathered
 from gpu_unsup.kernels.placing import measured, refuse_non_finite
 from gpu_unsup.kernels.products import centred_products
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.thin import thin_cross, thin_times
 
 # Costs are in the multiply-adds that a large float32 product does in the same time.
 _COST_TO_CENTRE = 60
@@ -37,7 +38,7 @@ class Centred:
         self.rows, self.device, self.xp = rows, rows.device, rows.device.xp
         self.turned, self._mean, self._unit = turned, rows.device.put(mean), unit
         self.length, self.width = rows.shape[::-1] if turned else rows.shape
-        self._fused = None
+        self._fused, self._is_plain = None, not (turned or rows.is_sparse)
         if not rows.is_sparse:
             zeros = self.device.full(len(mean), 0.0, self.xp.float64)
             factor = zeros + 1 / unit
@@ -61,6 +62,10 @@ class Centred:
 
     def times(self, columns: Array, dtype: Any) -> Array:
         """A @ columns, in `dtype`."""
+        if self._is_plain and dtype == self.rows.dtype:
+            out = thin_times(self.rows, self._mean, 1 / self._unit, columns)
+            if out is not None:
+                return out
         out = self.device.empty((self.length, columns.shape[1]), dtype)
         columns = self.device.adopt(self.xp.astype(columns, dtype, copy=False))
         # Enough rows of a very wide matrix would not fit in the cache.
@@ -79,8 +84,11 @@ class Centred:
 
     def cross(self, dtype: Any, basis: Array | None = None) -> Array:
         """B.T @ B as float64, where B is A or A @ basis."""
-        if self._fused and basis is None and dtype == self.xp.float32:
-            return self._fused.cross()
+        if self._is_plain and basis is None:
+            if self._fused and dtype == self.xp.float32:
+                return self._fused.cross()
+            if (out := thin_cross(self.rows, self._mean, 1 / self._unit, dtype)) is not None:
+                return out
 
         def term(start: int, stop: int) -> Array:
             block = self.block(start, stop, dtype)

@@ -13,8 +13,11 @@ BLOCK_BYTES = 2**20
 
 
 def each_block(work: Callable[[int, int], None], blocks: list[tuple[int, int]]) -> None:
-    context = copy_context()  # It holds NumPy's `errstate`.
     with single_threaded_blas():
+        if len(blocks) == 1:
+            work(*blocks[0])
+            return
+        context = copy_context()  # It holds NumPy's `errstate`.
         for_each(lambda *block: context.copy().run(work, *block), blocks)
 
 
