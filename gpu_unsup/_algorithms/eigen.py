@@ -12,13 +12,13 @@ import numpy as np
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array, Device
-from gpu_unsup.kernels.blocked import blocks_for, each_block, sum_blocks
+from gpu_unsup.kernels.blocked import Blocks, blocks_for, each_block, sum_blocks
 
 # From columns of shape (size, b), in any layout, to their images.
 Operator: TypeAlias = Callable[[Array], Array]
 
 # Costs are in the multiply-adds that a large float32 product does in the same time.
-COST_OF_EIGH = 16  # Times the size cubed.
+COST_OF_EIGH, COST_OF_FEW_PAIRS = 16, 6  # Times the size cubed.
 _COST_PER_BASIS_VALUE, _COST_PER_STEP = 150, 1e7
 _MOST_ORTHOGONALISATIONS = 8
 
@@ -34,6 +34,7 @@ class Problem(NamedTuple):
     dtype: Any  # Of the basis.
     tol: float
     noise: float = 0.0  # The operator's own error on a unit vector.
+    may_give_up: bool = False  # As soon as the passes that are allowed look too few.
 
     def cost_of_step(self, n_vectors: float) -> float:
         return self.cost + _COST_PER_STEP + _COST_PER_BASIS_VALUE * n_vectors * self.size
@@ -113,7 +114,8 @@ def _search(
         top = top if known is None else np.sqrt(known.values[0] * top)
         slack = problem.tol * abs(values[:k]) + problem.noise + 4 * basis.eps * top
         converged = bool((residuals <= slack).all())
-        if converged or is_last:
+        is_lost = problem.may_give_up and _passes_left(values, residuals, slack, width) > max_passes
+        if converged or is_last or is_lost:
             return Pairs(values[:k], basis.combined(rotation[:k], n_known), converged), slack
         if is_full:
             n_kept = min(k + (size - k) // 3, most - width)
@@ -121,6 +123,21 @@ def _search(
             basis.append(kept)
             projected[:], linked = 0.0, n_known
             projected[:n_kept, :n_kept] = np.diag(values[:n_kept])
+
+
+def _passes_left(values: np.ndarray, residuals: np.ndarray, slack: np.ndarray, width: int) -> float:
+    """A forecast by Chebyshev's bound, from the gaps to the first value that a block cannot hold.
+
+    It is 0 if the basis is too small to tell.
+    """
+    k, is_open = len(residuals), residuals > slack
+    if len(values) < k + 2 * width or not values[k - 1 + width] > values[-1]:
+        return 0.0
+    gaps = (values[:k] - values[k - 1 + width]) / (values[k - 1 + width] - values[-1])
+    with np.errstate(all="ignore"):
+        return np.max(
+            np.log(residuals / slack) / np.arccosh(1 + 2 * gaps), where=is_open, initial=0
+        )
 
 
 def _most_vectors(problem: Problem, k: int, max_passes: int, n_known: int) -> int:
@@ -166,7 +183,7 @@ class _Basis:
         limits = device.xp.finfo(space.dtype)
         self.size, self.eps, self._tiny = 0, float(limits.eps), float(limits.smallest_normal)
 
-    def _blocks(self, first: int) -> list[tuple[int, int]]:
+    def _blocks(self, first: int) -> Blocks:
         return blocks_for(self._device, self._space.shape[1], 4 * (self.size - first), 2048)
 
     def typed(self, array: Array) -> Array:
@@ -181,27 +198,28 @@ class _Basis:
 
     def combined(self, weights: np.ndarray, first: int) -> Array:
         """`weights` times the rows from `first` on."""
-        return self._combined(self._device.put(weights), first)
+        rows = self._space[first : self.size, :]
+        return self._combined(self._device.put(weights), rows, self._blocks(first))
 
-    def _combined(self, weights: Array, first: int) -> Array:
-        weights, rows = self.typed(weights), self._space[first : self.size, :]
+    def _combined(self, weights: Array, rows: Array, blocks: Blocks) -> Array:
+        weights = self.typed(weights)
         out = self._device.empty((weights.shape[0], rows.shape[1]), rows.dtype)
 
         def combine(start: int, stop: int) -> None:
             out[:, start:stop] = weights @ rows[:, start:stop]
 
-        each_block(self._device, combine, self._blocks(first))
+        each_block(self._device, combine, blocks)
         return out
 
     def remove_from(self, block: Array, first: int) -> tuple[Array, Array]:
         """`block` less its parts along the rows from `first` on, and the sizes of those parts."""
-        rows = self._space[first : self.size, :]
+        rows, blocks = self._space[first : self.size, :], self._blocks(first)
 
         def overlap(start: int, stop: int) -> Array:
             return block[:, start:stop] @ rows[:, start:stop].T
 
-        overlaps = sum_blocks(self._device, overlap, self._blocks(first))
-        return block - self._combined(overlaps, first), overlaps
+        overlaps = sum_blocks(self._device, overlap, blocks)
+        return block - self._combined(overlaps, rows, blocks), overlaps
 
     def orthonormal(self, block: Array) -> Array:
         """Orthonormal rows outside the basis that span the rest of `block`, and else are random."""

@@ -60,4 +60,9 @@ def kernel_matrix(formula: Formula, queries: Rows, points: Rows) -> Array:
     values = queries.values @ points.values.T
     values *= formula.gamma
     values += formula.coef0
-    return values**formula.degree if formula.name == "poly" else xp.tanh(values)
+    if formula.name == "sigmoid":
+        return xp.tanh(values)
+    if formula.degree != 3:
+        return values**formula.degree
+    values *= values * values  # The default degree, for which `pow` takes ten times as long.
+    return values

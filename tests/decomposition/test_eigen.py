@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpu_unsup._algorithms.eigen import Problem, largest_eigenpairs
+from gpu_unsup._core.device import CPU
 
 N, K = 120, 6
 SPECTRA = {
@@ -51,3 +52,20 @@ def test_it_says_when_it_ran_out_of_passes(backend, width, max_passes):
     found = solve(backend.device, np.diag(np.linspace(2, 1, N)), width, max_passes)
     assert not found.converged
     assert found.vectors.shape == (K, N)
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "converges"), [(1 / np.arange(1, 901), True), (np.linspace(2, 1, 900), False)]
+)
+def test_it_may_give_up_early_but_only_where_it_would_fail(spectrum, converges):
+    passes = []
+
+    def operator(V):
+        passes.append(V)
+        return spectrum[:, None] * V
+
+    problem = Problem(operator, 900, 8, 1e9, CPU, np.float64, tol=1e-10)
+    assert largest_eigenpairs(problem, K, 20).converged == converges
+    n_needed = len(passes)
+    assert largest_eigenpairs(problem._replace(may_give_up=True), K, 20).converged == converges
+    assert len(passes) - n_needed <= (n_needed if converges else 5)

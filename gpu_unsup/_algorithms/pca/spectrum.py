@@ -12,6 +12,7 @@ import numpy as np
 
 from gpu_unsup._algorithms.eigen import (
     COST_OF_EIGH,
+    COST_OF_FEW_PAIRS,
     Pairs,
     Problem,
     largest_eigenpairs,
@@ -62,7 +63,7 @@ def find_spectrum(matrix: Centred, target: Target, *, may_iterate: bool) -> Spec
     pays = may_iterate and per_column * (10 * width + 4 * k) < direct_cost
     if size >= (8 if fits else 4) * k and (pays or not fits):
         budget = direct_cost if fits else (per_column + 100 * k * size) * _MOST_COLUMNS
-        spectrum = _iterated(matrix, target, width, budget)
+        spectrum = _iterated(matrix, target, width, budget, may_give_up=fits)
         if spectrum.converged or not fits:
             return spectrum
     return _direct(matrix, target)
@@ -127,13 +128,17 @@ def _from_square_root(matrix: Centred, basis: Array, target: Target) -> Spectrum
     )
 
 
-def _iterated(matrix: Centred, target: Target, width: int, budget: float) -> Spectrum:
+def _iterated(
+    matrix: Centred, target: Target, width: int, budget: float, *, may_give_up: bool
+) -> Spectrum:
     xp, k = matrix.xp, target.k
 
     def search(dtype: Any, tol: float, count: int, known: Pairs | None = None) -> Pairs:
         operator, cost = partial(matrix.cross_times, dtype=dtype), matrix.cost_of_cross_times(width)
         tol = max(tol, target.tol)
-        problem = Problem(operator, matrix.width, width, cost, matrix.device, dtype, tol)
+        problem = Problem(
+            operator, matrix.width, width, cost, matrix.device, dtype, tol, may_give_up=may_give_up
+        )
         return largest_eigenpairs(problem, count, problem.passes_within(budget, k), known=known)
 
     if _single_might_do(matrix, target):
@@ -166,8 +171,12 @@ def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
     size = cross.shape[0]
     if size >= 10 * k and not is_quickly_solved(size, device):
         operator = partial(stored_times, cross, device)
-        problem = Problem(operator, size, 8, 32 * size**2, device, cross.dtype, tol)
-        pairs = largest_eigenpairs(problem, k, problem.passes_within(COST_OF_EIGH * size**3, k))
+        problem = Problem(
+            operator, size, 8, 32 * size**2, device, cross.dtype, tol, may_give_up=True
+        )
+        pairs = largest_eigenpairs(
+            problem, k, problem.passes_within(COST_OF_FEW_PAIRS * size**3, k)
+        )
         if pairs.converged:
             return pairs
     values, vectors = top_eigenpairs(cross, k, device)

@@ -37,8 +37,9 @@ _RBF, _POLY = FUSED.index("rbf"), FUSED.index("poly")
 _LEAST_EXPONENT = -50.0  # Smaller values would make subnormal products, which are slow.
 _SERIES_REACH = 0.02  # Below it, tanh's series is exact to float64 and its quotient cancels.
 _TASK_CYCLES, _LEAST_STRIPES = 30_000_000, 64
-# Narrower rows are as quick to compute again, and a smaller share saves too little for its memory.
-_LEAST_COLUMNS_KEPT, _LEAST_SHARE_KEPT = 6, 0.25
+# Narrower rows are as quick to compute again as to fetch from beyond the cache, and a smaller share
+# saves too little for its memory.
+_LEAST_COLUMNS_KEPT, _LEAST_SHARE_KEPT, _SQUARES_IN_CACHE = 6, 0.25, 32
 
 
 @helper
@@ -236,5 +237,6 @@ def gram_operator(formula: Formula, points: Rows) -> Callable[[np.ndarray], np.n
     n_sides = ceil_div(points.shape[0], SIDE)
     n_squares = n_sides * (n_sides + 1) // 2
     n_kept = min(n_squares, working_memory() * 3 // 4 // (_AREA * points.dtype.itemsize))
-    pays = points.shape[1] >= _LEAST_COLUMNS_KEPT and n_kept >= _LEAST_SHARE_KEPT * n_squares
+    is_dear = points.shape[1] >= _LEAST_COLUMNS_KEPT or n_squares <= _SQUARES_IN_CACHE
+    pays = is_dear and n_kept >= _LEAST_SHARE_KEPT * n_squares
     return _Product(formula, None, points, n_kept if pays else 0)
