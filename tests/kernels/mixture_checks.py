@@ -43,7 +43,7 @@ class MixtureCase(NamedTuple):
 
 
 class MixtureRecipe(NamedTuple):
-    kind: str  # "overlapping", "separate", "twins", "weightless" or "far_row"
+    kind: str  # "overlapping", "separate", "twins", "weightless", "far_row" or "round"
     n: int
     d: int
     k: int
@@ -62,6 +62,8 @@ class MixtureRecipe(NamedTuple):
         X = means[rng.integers(0, k, n)] + rng.normal(size=(n, d))
         m = 1 if self.structure == "tied" else k
         factors = np.exp(rng.normal(size=(m, d)) / (2 * np.sqrt(d)))
+        if self.kind == "round":
+            factors[:] = factors[:, :1]
         if self.structure != "diag":
             factors = np.triu(rng.normal(size=(m, d, d)) / d, 1) + factors[:, None] * np.eye(d)
         heights = rng.normal(size=k) - d
@@ -97,7 +99,7 @@ MIXTURE_RECIPES = [
     for shape in shapes
     for structure in STRUCTURES
     for precision in PRECISIONS
-]
+] + [MixtureRecipe("round", 270, 300, 7, "diag", *precision) for precision in PRECISIONS]
 
 
 def reference_distances(case):

@@ -14,7 +14,7 @@ from gpu_unsup._core.blocks import round_up
 from gpu_unsup.kernels.cpu.compiling import inlined, kernel
 from gpu_unsup.kernels.cpu.exponential import exp_of_negative
 from gpu_unsup.kernels.cpu.panels import new_list, new_panels, pack, panel_lanes
-from gpu_unsup.kernels.cpu.tiling import TILE, product_tile
+from gpu_unsup.kernels.cpu.tiling import TILE, direct_tile, product_tile, tile_points
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
     fma,
@@ -23,6 +23,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     lanes_of,
     load,
     minimum,
+    prefetch,
     select,
     splat,
     store,
@@ -31,6 +32,7 @@ from gpu_unsup.kernels.mixture import LARGEST_DISTANCE, Gaussians, Structure
 
 CHUNK = 256
 DIAGONAL_TILE = 4  # Each component needs two registers more than a point does.
+_LARGEST_LATE_FACTOR = 1e12  # Past it, a gap that matters could vanish if it were squared first.
 
 
 class Model(NamedTuple):
@@ -39,8 +41,11 @@ class Model(NamedTuple):
     # Transposed factors, (m * padded, d). Zero rows come first, where the triangle is narrowest.
     whitening: np.ndarray
     whitened_shifts: np.ndarray  # (m * padded,): minus the whitened means; zero if tied
-    scales: np.ndarray  # (k rounded up to tiles, d); one if tied
-    shifts: np.ndarray  # Likewise: minus the scaled, or if tied the whitened, means
+    scales: np.ndarray  # (k rounded up to tiles, d)
+    shifts: np.ndarray  # Likewise: minus the scaled means
+    # If each component is round, or is so once whitened, these take half the multiplications.
+    centers: np.ndarray  # (k rounded up to tiles, d)
+    precisions: np.ndarray  # (k,)
     heights: np.ndarray  # (k,), relative to `top`
     cutoffs: np.ndarray  # (k,)
     top: float
@@ -77,9 +82,14 @@ def prepare(
     padded = round_up(d, TILE)
     whitening = np.zeros((0 if structure == "diag" else len(factors), padded, d), dtype)
     whitened_shifts = np.zeros(whitening.shape[:2], dtype)
-    scales = np.ones((0 if structure == "full" else round_up(k, DIAGONAL_TILE), d), dtype)
-    shifts = np.zeros_like(scales)
-    if structure == "diag":
+    is_round = structure == "diag" and (factors == factors[:, :1]).all()
+    is_round = is_round and factors.max() < _LARGEST_LATE_FACTOR
+    n_scaled = round_up(k, DIAGONAL_TILE) if structure == "diag" and not is_round else 0
+    scales, shifts = np.zeros((2, n_scaled, d), dtype)
+    centers, precisions = means[:0], np.ones(k, dtype)
+    if is_round:
+        centers, precisions = means, factors[:, 0] ** 2
+    elif structure == "diag":
         scales[:k], shifts[:k] = factors, -means * factors
     else:
         whitening[:, padded - d :] = factors.mT
@@ -87,11 +97,12 @@ def prepare(
         whitened_shifts[:, padded - d :] = -np.einsum("kf,kfj->kj", means, factors)
     elif structure == "tied":
         with single_threaded_blas():
-            shifts[:k] = -means @ factors[0]
+            centers = means @ factors[0]
     top, largest = float(gaussians.heights.max()), LARGEST_DISTANCE[dtype.name]
     heights = np.maximum(gaussians.heights - top, -largest).astype(dtype)
     flat = whitening.reshape(-1, d), whitened_shifts.reshape(-1)
-    return Model(*flat, scales, shifts, heights, cutoffs.astype(dtype), top, largest)
+    diagonal = scales, shifts, tile_points(centers, dtype), precisions
+    return Model(*flat, *diagonal, heights, cutoffs.astype(dtype), top, largest)
 
 
 @inlined
@@ -99,7 +110,7 @@ def _whiten(model: Model, n_panels: int, pairs: np.ndarray, scratch: Scratch) ->
     """Store full components' distances, or the rows as the tied factor whitens them."""
     panels, whitened, _ = scratch
     d, lanes = model.whitening.shape[1], lanes_of(pairs)
-    padded, is_tied = whitened.shape[1] // lanes, model.scales.shape[0] > 0
+    padded, is_tied = whitened.shape[1] // lanes, model.centers.shape[0] > 0
     for factor in range(model.whitening.shape[0] // padded):
         for panel in range(n_panels):
             distance = splat(0, pairs)
@@ -117,26 +128,40 @@ def _whiten(model: Model, n_panels: int, pairs: np.ndarray, scratch: Scratch) ->
 
 
 @inlined
-def _scaled_distances(model: Model, n_panels: int, pairs: np.ndarray, panels: np.ndarray) -> None:
-    """Store diagonal components' distances. Each panel's last d vectors are its columns."""
+def _scaled_distances(
+    model: Model, panel: np.ndarray, X: np.ndarray, next_row: int, pairs: np.ndarray
+) -> None:
+    """Store one panel's distances to diagonal components."""
     scales, shifts, d, lanes = model.scales, model.shifts, model.scales.shape[1], lanes_of(pairs)
     for first in range(0, scales.shape[0], DIAGONAL_TILE):
-        for panel in range(n_panels):
-            columns = (panel + 1) * panels.shape[1] - d * lanes
-            sum0 = sum1 = sum2 = sum3 = splat(0, pairs)
-            for column in range(d):
-                x, at = load(panels, columns + column * lanes, pairs), first * d + column
-                y0 = fma(x, item(scales, at), item(shifts, at))
-                y1 = fma(x, item(scales, at + d), item(shifts, at + d))
-                sum0, sum1 = fma(y0, y0, sum0), fma(y1, y1, sum1)
-                y2 = fma(x, item(scales, at + 2 * d), item(shifts, at + 2 * d))
-                y3 = fma(x, item(scales, at + 3 * d), item(shifts, at + 3 * d))
-                sum2, sum3 = fma(y2, y2, sum2), fma(y3, y3, sum3)
-            out = (panel * pairs.shape[1] + first) * lanes
-            store(pairs, out, sum0)
-            store(pairs, out + lanes, sum1)
-            store(pairs, out + 2 * lanes, sum2)
-            store(pairs, out + 3 * lanes, sum3)
+        sum0 = sum1 = sum2 = sum3 = splat(0, pairs)
+        pace = 0 if first else lanes
+        for column in range(d):
+            prefetch(X, next_row * d + column * pace)
+            x, at = load(panel, column * lanes, pairs), first * d + column
+            y0 = fma(x, item(scales, at), item(shifts, at))
+            y1 = fma(x, item(scales, at + d), item(shifts, at + d))
+            sum0, sum1 = fma(y0, y0, sum0), fma(y1, y1, sum1)
+            y2 = fma(x, item(scales, at + 2 * d), item(shifts, at + 2 * d))
+            y3 = fma(x, item(scales, at + 3 * d), item(shifts, at + 3 * d))
+            sum2, sum3 = fma(y2, y2, sum2), fma(y3, y3, sum3)
+        store(pairs, first * lanes, sum0)
+        store(pairs, (first + 1) * lanes, sum1)
+        store(pairs, (first + 2) * lanes, sum2)
+        store(pairs, (first + 3) * lanes, sum3)
+
+
+@inlined
+def _round_distances(
+    model: Model, panel: np.ndarray, X: np.ndarray, next_row: int, pairs: np.ndarray
+) -> None:
+    """Store one panel's distances to round components. Its last d vectors are its columns."""
+    centers, precisions, lanes = model.centers, model.precisions, lanes_of(pairs)
+    columns = panel[len(panel) - centers.shape[1] * lanes :]
+    for first in range(0, len(centers), TILE):
+        tile = direct_tile(columns, centers, first, X, next_row)
+        for j in range(min(TILE, len(precisions) - first)):
+            store(pairs, (first + j) * lanes, tile[j] * item(precisions, first + j))
 
 
 @inlined
@@ -163,7 +188,7 @@ def _normalise(model: Model, pairs: np.ndarray, row: int, n_rows: int, batch: Ba
     store(batch.scale, row, mass)
     for lane in range(row, row + lanes):
         batch.log_densities[lane] += math.log(item(batch.scale, lane))
-    store(batch.scale, row, select(first_lanes(n_rows, pairs), 1 / mass, 0))
+    store(batch.scale, row, select(first_lanes(min(n_rows, lanes), pairs), 1 / mass, 0))
 
 
 @kernel
@@ -172,18 +197,21 @@ def expect_chunks(
 ) -> None:
     """Fill `batch` for a range of the batch's rows `X` that starts at a chunk."""
     panels, whitened, listed = scratch
-    lanes = lanes_of(panels)
-    for first in range(start, stop, CHUNK):
-        n_rows, pairs = min(CHUNK, stop - first), batch.pairs[first // CHUNK]
+    lanes, is_whitened = lanes_of(panels), model.whitening.shape[0] > 0
+    size = CHUNK if is_whitened else lanes  # Only a matrix is worth keeping in cache.
+    for first in range(start, stop, size):
+        n_rows = min(size, stop - first)
+        pairs = batch.pairs[first // CHUNK][first % CHUNK // lanes :]
         n_panels = (n_rows + lanes - 1) // lanes
         for panel in range(n_panels):
             store(listed, 0, minimum(lane_numbers(panels) + panel * lanes, n_rows - 1))
             pack(X, first, listed, 0, None, None, panels[panel])
         _whiten(model, n_panels, pairs, scratch)
-        _scaled_distances(model, n_panels, pairs, whitened if model.whitening.shape[0] else panels)
         for panel in range(n_panels):
-            row = panel * lanes
-            _normalise(model, pairs[panel], first + row, n_rows - row, batch)
+            row, columns = first + panel * lanes, whitened[panel] if is_whitened else panels[0]
+            _scaled_distances(model, columns, X, row + size, pairs[panel])
+            _round_distances(model, columns, X, row + size, pairs[panel])
+            _normalise(model, pairs[panel], row, stop - row, batch)
 
 
 @kernel

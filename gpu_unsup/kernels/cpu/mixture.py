@@ -49,6 +49,8 @@ class MixturePasses:
         affordable = min(_SHARD_BYTES, working_memory() // 2) // shard_bytes
         self._n_shards = max(1, min(_MOST_SHARDS, affordable, n_chunks, n // _LEAST_SHARD_ROWS))
 
+        self._bands = range(0, d, moments.band_width(d, dtype, is_diagonal))
+
         whitening = self._second_shape[0] * d * d / 2 * (not is_diagonal)
         self._row_cycles = 30 + (whitening + k * (2 * d + 24)) / lanes
 
@@ -149,7 +151,8 @@ class MixturePasses:
         tasks: list[tuple[int, ...]] = [(shard, *rows) for shard, rows in enumerate(shards)]
         if not is_tied:  # Tied components share their sums, so they cannot be divided.
             n_threads = useful_threads(len(X) * self._row_cycles / 4)
-            parts = 1 if n_threads == 1 else ceil_div(4 * n_threads, len(shards))
+            tasks = [(*task, left) for task in tasks for left in self._bands]
+            parts = 1 if n_threads == 1 else ceil_div(4 * n_threads, len(tasks))
             groups = row_blocks(self._k, ceil_div(self._k, parts))
             tasks = [(*task, *group) for task in tasks for group in groups]
         for_each(add, tasks)

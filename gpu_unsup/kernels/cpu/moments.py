@@ -1,6 +1,6 @@
 """The M-step's sums on chunks of rows, over the pairs that the E-step kept.
 
-Here a vector's lanes are columns. One task at a time owns a shard's sums for a component.
+Here a vector's lanes are columns. One task at a time owns a shard's sums for a component and band.
 """
 
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     lanes_of,
     load,
     load_where,
+    prefetch,
     splat,
     store,
     total,
@@ -28,6 +29,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 
 OUTER_TILE = 4  # It divides a vector's lanes, so a tile's columns lie in one block.
 _OUTER_RUN = 64  # Rounding grows with the run, and correlated columns magnify it.
+_BAND_BLOCKS = 16  # Of a chunk: as many as stay in cache while each component takes its turn.
 
 
 class Sums(NamedTuple):
@@ -44,13 +46,18 @@ class Scratch(NamedTuple):
     listed: np.ndarray
     totals: np.ndarray  # If tied, the sum of each row's pairs
     shares: np.ndarray  # A component's responsibility for each row of the chunk
-    blocks: np.ndarray  # The chunk by blocks of columns: a vector for each row
+    blocks: np.ndarray  # A band of the chunk by blocks of columns: a vector for each row
     gaps: np.ndarray  # Likewise, for the listed rows; empty for diagonal covariances
     weighted_gaps: np.ndarray
 
 
+def band_width(d: int, dtype: np.dtype, is_diagonal: bool) -> int:
+    """How many columns are summed together. Only diagonal covariances let them be divided."""
+    return min(d, _BAND_BLOCKS * panel_lanes(dtype)) if is_diagonal else d
+
+
 def new_scratch(d: int, dtype: np.dtype, is_diagonal: bool) -> Scratch:
-    n_blocks = ceil_div(d, panel_lanes(dtype))
+    n_blocks = ceil_div(band_width(d, dtype, is_diagonal), panel_lanes(dtype))
     blocks = new_panels(n_blocks, CHUNK + 1, dtype)
     blocks[:, -panel_lanes(dtype) :] = 0
     gaps, weighted = (
@@ -67,12 +74,12 @@ def _add(sums: np.ndarray, at: int, vector: Vector) -> None:
 
 @inlined
 def _add_block(
-    j: int, block: int, count: int, about: np.ndarray, sums: Sums, scratch: Scratch
+    j: int, block: int, column: int, count: int, about: np.ndarray, sums: Sums, scratch: Scratch
 ) -> None:
     """Sum one block of columns over the listed rows, two at a time to hide the adder's latency."""
     listed, _, shares, blocks, gaps, weighted_gaps = scratch
     d, lanes, origin = about.shape[1], lanes_of(blocks), block * blocks.shape[1]
-    center = load_where(about, j * d + block * lanes, first_lanes(d - block * lanes, blocks))
+    center = load_where(about, j * d + column, first_lanes(d - column, blocks))
     linear = square = splat(0, blocks)
     for position in range(0, count, 2):
         row, other = item(listed, position), item(listed, position + 1)
@@ -88,7 +95,7 @@ def _add_block(
             store(weighted_gaps, at + lanes, other_weighted)
         else:
             square = square + fma(weighted, gap, other_weighted * other_gap)
-    at = j * sums.first.shape[1] + block * lanes
+    at = j * sums.first.shape[1] + column
     _add(sums.first, at, linear)
     if gaps.shape[0] == 0:
         _add(sums.second, at, square)
@@ -122,12 +129,13 @@ def _add_outer_products(count: int, d: int, second: np.ndarray, scratch: Scratch
 
 
 @inlined
-def _copy_blocks(X: np.ndarray, first: int, n_rows: int, blocks: np.ndarray) -> None:
+def _copy_blocks(X: np.ndarray, first: int, n_rows: int, left: int, blocks: np.ndarray) -> None:
     d, lanes = X.shape[1], lanes_of(blocks)
     for row in range(n_rows):
         for block in range(blocks.shape[0]):
-            inside = first_lanes(d - block * lanes, blocks)
-            x = load_where(X, (first + row) * d + block * lanes, inside)
+            column = left + block * lanes
+            prefetch(X, (first + row + 4) * d + column)
+            x = load_where(X, (first + row) * d + column, first_lanes(d - column, blocks))
             store(blocks, block * blocks.shape[1] + row * lanes, x)
 
 
@@ -152,6 +160,7 @@ def add_moments(
     X: np.ndarray,
     start: int,
     stop: int,
+    left: int,
     first_component: int,
     stop_component: int,
     about: np.ndarray,
@@ -159,17 +168,22 @@ def add_moments(
     sums: Sums,
     scratch: Scratch,
 ) -> None:
-    """Add a range of the batch's rows `X`, which starts at a chunk, for a range of components."""
+    """Add a range of the batch's rows `X`, which starts at a chunk, for the band of columns from
+    `left` on and a range of components.
+    """
+    lanes = lanes_of(scratch.blocks)
+    n_blocks = min(len(scratch.blocks), (X.shape[1] - left + lanes - 1) // lanes)
     for first in range(start, stop, CHUNK):
         n_rows = min(CHUNK, stop - first)
-        _copy_blocks(X, first, n_rows, scratch.blocks)
+        _copy_blocks(X, first, n_rows, left, scratch.blocks)
         for j in range(first_component, stop_component):
             count, mass = _list_shares(j, first, n_rows, batch, scratch)
             if count == 0:
                 continue
-            sums.counts[j] += mass
-            for block in range(scratch.blocks.shape[0]):
-                _add_block(j, block, count, about, sums, scratch)
+            if left == 0:
+                sums.counts[j] += mass
+            for block in range(n_blocks):
+                _add_block(j, block, left + block * lanes, count, about, sums, scratch)
             if scratch.gaps.shape[0]:
                 _add_outer_products(count, X.shape[1], sums.second[j], scratch)
 
@@ -230,7 +244,7 @@ def add_tied_moments(
     k, (_, totals, _, blocks, blended, weighted) = about.shape[0], scratch
     for first in range(start, stop, CHUNK):
         n_rows = min(CHUNK, stop - first)
-        _copy_blocks(X, first, n_rows, blocks)
+        _copy_blocks(X, first, n_rows, 0, blocks)
         _start_blends(first, n_rows, k, batch, scratch)
         for turn in range(2 * k):
             j, is_blended = turn % k, turn >= k
