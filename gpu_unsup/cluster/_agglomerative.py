@@ -16,6 +16,7 @@ from gpu_unsup._algorithms.hierarchy.cutting import cut_tree
 from gpu_unsup._algorithms.neighbors.search import operations_per_value
 from gpu_unsup._core import metric as metrics
 from gpu_unsup._core import parameters as allow
+from gpu_unsup._core.copying import copy_rows
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.estimator import Estimator
@@ -212,7 +213,8 @@ def _tree_of(table: Table, method: str, name: Any, option: str | None) -> tuple[
         parse_device(option)
         with placed(table, "cpu", operations_per_value=0) as rows:
             check_precomputed_shape(rows, rows.shape[0])
-            return agglomerate_given(np.array(rows.values, np.float64), method), CPU.name
+            copy_rows(rows.values, distances := np.empty(rows.shape))
+            return agglomerate_given(distances, method), CPU.name
     work = operations_per_value(table.shape, metric)
     if work and method in ("complete", "average"):
         work = table.shape[0]

@@ -26,6 +26,7 @@ class Chain(NamedTuple):
     lines: np.ndarray  # float64 (at most m, m)
     places: np.ndarray  # int64 (m,): each cluster's line, or NONE
     holders: np.ndarray  # int64: each line's cluster, or NONE
+    seen: np.ndarray  # int64: how many of the merges each line shows
     sizes: np.ndarray  # float64 (m,). NaN once a cluster is gone.
     below: np.ndarray  # int64 (m,): the link before each. The first has itself; others have NONE.
     progress: np.ndarray  # int64: the last link or NONE, and the number of merges
@@ -41,7 +42,8 @@ def new_chain(lines: np.ndarray, sizes: np.ndarray) -> Chain:
     places = np.arange(m) if is_square else np.full(m, NONE)
     merges = Merges(np.empty(m - 1, np.int64), np.empty(m - 1, np.int64), np.empty(m - 1))
     holders, below, progress = places[: len(lines)].copy(), np.full(m, NONE), np.array([NONE, 0])
-    return Chain(lines, places, holders, sizes.copy(), below, progress, merges, np.empty((0, m)))
+    seen, columns = np.zeros(len(lines), np.int64), np.empty((0, m))
+    return Chain(lines, places, holders, seen, sizes.copy(), below, progress, merges, columns)
 
 
 def chain_of_centroids(centroids: np.ndarray, sizes: np.ndarray) -> Chain:
@@ -54,7 +56,7 @@ def follow_chain(chain: Chain, method: str, n_merges: int) -> int:
     """Merge until there are `n_merges` in all, updating lines as Lance and Williams do.
 
     Returns NONE, or stops early with a cluster for which the caller must place and fill a line.
-    Ties are broken as in SciPy.
+    All lines are then up to date. Ties are broken as in SciPy.
     """
     return bodies_for(CPU, "chains").follow_chain(chain, METHODS.index(method), n_merges)
 

@@ -20,3 +20,8 @@ def linkage_matrix(firsts: np.ndarray, seconds: np.ndarray, heights: np.ndarray)
     They must join n rows in n - 1 merges, and are made by height; equal ones in the order given.
     """
     return bodies_for(CPU, "forest").linkage_matrix(firsts, seconds, heights)
+
+
+def stable_order(heights: np.ndarray) -> np.ndarray:
+    """As `np.argsort(heights, stable=True)`, several times faster."""
+    return bodies_for(CPU, "forest").stable_order(heights)

@@ -12,7 +12,7 @@ from sklearn import config_context
 from sklearn.metrics import pairwise_distances
 
 from gpu_unsup import linkage
-from gpu_unsup._algorithms.hierarchy import agglomerate, chains, clusters, rounds
+from gpu_unsup._algorithms.hierarchy import agglomerate, chains, clusters, pooled, rounds
 from gpu_unsup.kernels.forest import linkage_matrix
 from tests.samples import blobs
 
@@ -96,6 +96,18 @@ def test_chains_give_scipys_tree_with_few_lines(backend, monkeypatch, method, d,
     X = blobs(n, d)[0]
     with room_for(n * 2 // 3):
         assert_same_tree(linkage(X, method, device=backend.option), hierarchy.linkage(X, method))
+
+
+@pytest.mark.parametrize("method", ["complete", "average"])
+def test_a_gpu_sends_the_host_only_the_last_clusters_heights(gpu_backend, monkeypatch, method):
+    sizes, merge = [], chains.merge_by_matrix
+    monkeypatch.setattr(chains, "merge_by_matrix", lambda *a: sizes.append(len(a[0])) or merge(*a))
+    monkeypatch.setattr(clusters, "FEW", 40)
+    monkeypatch.setattr(pooled, "FEW", 40)
+    monkeypatch.setattr(rounds, "_COST_OF_A_ROUND", 10)
+    X = blobs(60, 3)[0]
+    assert_same_tree(linkage(X, method, device=gpu_backend.option), hierarchy.linkage(X, method))
+    assert sizes[0] <= 16
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -16,7 +16,7 @@ from gpu_unsup.kernels.chains import (
     new_chain,
 )
 
-_MOST_LINES = 256  # Each merge writes to all of them.
+_MOST_LINES = 256  # Each must learn of every merge.
 _LINES_PER_GUESS = 4
 _NARROW = 16
 

@@ -43,11 +43,14 @@ class Clusters(ABC):
     centroids : Rows, or None if they do not steer the search
     few : float
         So many are quicker with their whole matrix than in rounds.
+    pairs_per_step : float
+        How many distances the device measures while the host deals with one height in a matrix.
     pairs_measured : int
         Distances evaluated so far.
     """
 
     method: str
+    pairs_per_step = 1.0
 
     def __init__(self, sizes: np.ndarray, device: Device, points: Rows | None) -> None:
         self.sizes, self.device, self.pairs_measured = sizes.copy(), device, 0

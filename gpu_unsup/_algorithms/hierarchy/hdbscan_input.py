@@ -10,6 +10,7 @@ from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.intake import Table
 from gpu_unsup._core.matrix import Csr, Matrix, stored_values
 from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.lists import line_of_each_entry
 from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows
 from gpu_unsup.kernels.take import take_rows
@@ -17,6 +18,7 @@ from gpu_unsup.kernels.widening import widened
 
 INFINITE, MISSING = -2, -3  # The labels of such rows.
 NO_EDGE = FLOAT64_RANGE[1]  # It stands for infinity among precomputed distances.
+_FEWEST_COMPARED = 64
 
 
 def searchable(table: Table, metric: Metric) -> tuple[Table, np.ndarray]:
@@ -60,9 +62,14 @@ def symmetric(distances: Rows, dtype: np.dtype) -> Rows:
     Even those differences are removed, in a copy, because they would decide ties.
     """
     device, xp, given = distances.device, distances.device.xp, distances.values
-    if device.read(xp.all(given == given.T)):
+    n, tolerance, alike = given.shape[0], 8 * math.sqrt(np.finfo(dtype).eps), []
+
+    def compare(start: int, stop: int) -> None:
+        alike.append(xp.all(given[:stop, start:stop] == given[start:stop, :stop].T))
+
+    each_block(device, compare, blocks_for(device, n, n, _FEWEST_COMPARED))
+    if device.read(xp.all(xp.stack(alike))):
         return distances
-    n, tolerance = given.shape[0], 8 * math.sqrt(np.finfo(dtype).eps)
     mended = device.empty((n, n), given.dtype)
     for start, stop in blocks_within_budget(n, 32 * n, 2**24):
         block, mirrored = given[start:stop, :], given[:, start:stop].T

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_unsup._algorithms.distances.blocks import distance_blocks
 from gpu_unsup._algorithms.distances.pairwise import distance_matrix
-from gpu_unsup._algorithms.hierarchy.clusters import FEWEST_QUERIES, Clusters, most_in_matrix
+from gpu_unsup._algorithms.hierarchy.clusters import FEW, FEWEST_QUERIES, Clusters, most_in_matrix
 from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
@@ -18,6 +18,8 @@ from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
 
 _FEWEST_COLUMNS = 2048
+# What a GPU that is slow in float64 measures in a step of the host; pooling counts as columns.
+_GPU_COLUMNS_PER_STEP, _COLUMNS_TO_POOL = 2048, 32
 
 
 class Pooled(Clusters):
@@ -31,6 +33,9 @@ class Pooled(Clusters):
         self.method, self._metric, self._is_mapped = method, metric, is_mapped
         self._points, self._weights, self._codes = points, sizes, np.arange(len(sizes))
         self._sorted: Runs | None = None
+        if is_mapped and not is_screened:
+            self.few = FEW
+            self.pairs_per_step = _GPU_COLUMNS_PER_STEP / (points.shape[1] + _COLUMNS_TO_POOL)
 
     @property
     def n_points(self) -> int:

@@ -19,6 +19,7 @@ _WORTH_OF_A_MERGE = 64
 _COST_OF_A_ROUND = 512
 _COST_OF_A_NARROW_ROUND = 8192  # Its chain never leaves compiled code.
 _WORTH_IN_A_MATRIX = 4
+_SHARE_OF_FEW_LEFT = 0.4  # Rounds that have begun go on so far.
 
 
 def merge_all(clusters: Clusters, names: np.ndarray) -> list[Merges]:
@@ -37,7 +38,8 @@ def _merge_in_rounds(clusters: Clusters, names: np.ndarray, merges: list[Merges]
     stale, credit, most = np.arange(len(names)), math.inf, most_in_matrix()
     overhead = _COST_OF_A_NARROW_ROUND if is_narrow_ward(clusters) else _COST_OF_A_ROUND
     heights, partners = np.empty(len(names)), np.empty(len(names), np.int64)
-    while len(names) > min(clusters.few, most) and credit > 0:
+    few = clusters.few * (_SHARE_OF_FEW_LEFT if len(names) > clusters.few else 1)
+    while len(names) > min(few, most) and credit > 0:
         m, n, measured = len(names), clusters.n_points, clusters.pairs_measured
         heights[stale], partners[stale] = clusters.nearest(stale)
         own = np.arange(m)
@@ -59,6 +61,7 @@ def _merge_in_rounds(clusters: Clusters, names: np.ndarray, merges: list[Merges]
         earned = _WORTH_OF_A_MERGE * len(kept) * n * n / m
         credit = min(credit, 2 * n * n) + earned - spent - overhead * n
         # A pooled matrix measures all pairs whenever it is made: rounds only shorten its chain.
-        if clusters.method != "ward" and m <= most and spent > _WORTH_IN_A_MATRIX * len(kept) * m:
+        saved = _WORTH_IN_A_MATRIX * len(kept) * m * clusters.pairs_per_step
+        if clusters.method != "ward" and m <= most and spent > saved:
             break
     return names

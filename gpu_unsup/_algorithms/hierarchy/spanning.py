@@ -8,7 +8,10 @@ from gpu_unsup._algorithms.hierarchy.boruvka import Edges, boruvka
 from gpu_unsup._algorithms.hierarchy.scanned import scanned_tree
 from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
 from gpu_unsup._algorithms.neighbors.scan import Search
+from gpu_unsup._core.device import CPU
 from gpu_unsup._core.matrix import map_arrays
+from gpu_unsup.kernels.blocked import blocks_for, each_block
+from gpu_unsup.kernels.forest import stable_order
 from gpu_unsup.kernels.links import indexed_components
 from gpu_unsup.kernels.space import Conversion, conversions
 
@@ -41,14 +44,32 @@ def spanning_tree(
         edges = scanned_tree(search, least, *nearest)
     else:
         edges = _of_graph(search, least)
-    weights = report(edges.weights)
-    if floors is not None:
-        # An edge must tie with a floor that is its own length, rounded in another way. It goes by
-        # any row's floor, because which of equal edges was taken depends on the order of the rows.
-        levels, order, below = np.sort(floors), np.argsort(edges.weights), np.empty(n - 1)
-        below[order] = levels[np.searchsorted(reduce(levels), edges.weights[order], "right") - 1]
-        weights = np.where(weights <= below * _ROUNDING, below, weights)
-    return edges._replace(weights=weights)
+    if floors is None:
+        return edges._replace(weights=report(edges.weights))
+    order = stable_order(edges.weights)
+    edges = Edges._make(np.take(column, order) for column in edges)
+    _report_level_with(np.sort(floors), edges.weights, reduce, report)
+    return edges
+
+
+def _report_level_with(
+    floors: np.ndarray, weights: np.ndarray, reduce: Conversion, report: Conversion
+) -> None:
+    """Convert reduced `weights` in place. Both arrays ascend.
+
+    An edge must tie with a floor that is its own length, rounded in another way. It goes by any
+    row's floor, because which of equal edges was taken depends on the order of the rows.
+    """
+    levels = reduce(floors)
+
+    def convert(start: int, stop: int) -> None:
+        block = weights[start:stop]
+        first, last = np.searchsorted(levels, block[[0, -1]], "right")
+        below = floors[np.searchsorted(levels[first:last], block, "right") + (first - 1)]
+        reported = report(block)
+        block[:] = np.where(reported <= below * _ROUNDING, below, reported)
+
+    each_block(CPU, convert, blocks_for(CPU, len(weights), 40))
 
 
 def nearest_for_tree(search: Search, wanted: int = 1) -> Nearest | None:

@@ -14,6 +14,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
     item,
     lanes_of,
+    load,
     load_where,
     put,
     splat,
@@ -42,14 +43,20 @@ def mirror(lines: np.ndarray) -> None:
 
 @inlined
 def _nearest(line: np.ndarray, sizes: np.ndarray, nearest: int) -> int:
-    """The first cluster that is nearer than `nearest`, and than all others; or else that one."""
+    """The first cluster that is nearer than `nearest`, and than all others; or else that one.
+
+    Those whose size is NaN are passed over.
+    """
     least, lanes = np.inf if nearest == NONE else item(line, nearest), lanes_of(line)
-    for at in range(0, len(sizes), lanes):
-        inside = first_lanes(len(sizes) - at, line)
-        if any_lane((load_where(line, at, inside) < least) & (load_where(sizes, at, inside) > 0)):
-            for cluster in range(at, min(at + lanes, len(sizes))):
-                if item(line, cluster) < least and item(sizes, cluster) > 0:
-                    least, nearest = item(line, cluster), cluster
+    at, last = 0, len(sizes) - lanes
+    while at < len(sizes):
+        bound = splat(least, line)
+        while at <= last and not any_lane(load(line, at, line) + load(sizes, at, line) * 0 < bound):
+            at += lanes
+        for cluster in range(at, min(at + lanes, len(sizes))):
+            if item(line, cluster) < least and item(sizes, cluster) > 0:
+                least, nearest = item(line, cluster), cluster
+        at += lanes
     return nearest
 
 
@@ -78,10 +85,32 @@ def _join_centroids(columns: np.ndarray, share: float, kept: int, gone: int) -> 
         put(columns, start + kept, old + (item(columns, start + gone) - old) * share)
 
 
+@helper
+def _update_line(chain: Chain, place: int) -> None:
+    """A line fetches its heights to newer clusters from theirs, and only when it is needed.
+
+    To write each merge into all lines would miss the cache for many that are soon outdated.
+    """
+    lines, own, m = chain.lines, item(chain.holders, place), len(chain.sizes)
+    for merge in range(item(chain.seen, place), item(chain.progress, 1)):
+        newer = item(chain.merges.kept, merge)
+        source = max(item(chain.places, newer), 0)  # Any line will do for one that is gone.
+        put(lines, place * m + newer, item(lines, source * m + own))
+    put(chain.seen, place, item(chain.progress, 1))
+
+
+@kernel
+def _update_lines(chain: Chain) -> None:
+    for place in range(len(chain.holders)):
+        if item(chain.holders, place) != NONE:
+            _update_line(chain, place)
+        put(chain.seen, place, item(chain.progress, 1))
+
+
 @inlined
 def _join_lines(chain: Chain, method: int, kept: int, gone: int, height: float) -> None:
-    lines, holders, sizes, m = chain.lines, chain.holders, chain.sizes, len(chain.sizes)
-    xs, ys = lines[item(chain.places, gone)], lines[item(chain.places, kept)]
+    places, sizes, m = chain.places, chain.sizes, len(chain.sizes)
+    xs, ys = chain.lines[item(places, gone)], chain.lines[item(places, kept)]
     a, b = item(sizes, gone), item(sizes, kept)
     if method == _WARD:
         for i in range(m):
@@ -95,10 +124,9 @@ def _join_lines(chain: Chain, method: int, kept: int, gone: int, height: float) 
     else:
         for i in range(m):
             put(ys, i, max(item(xs, i), item(ys, i)))
-    put(holders, item(chain.places, gone), NONE)
-    for line in range(len(holders)):
-        if item(holders, line) != NONE:
-            put(lines, line * m + kept, item(ys, item(holders, line)))
+    put(chain.seen, item(places, kept), item(chain.progress, 1) + 1)
+    put(chain.holders, item(places, gone), NONE)
+    put(places, gone, NONE)
 
 
 @kernel
@@ -120,6 +148,8 @@ def _follow(chain: Chain, method: int, n_merges: int) -> int:
         line = chain.lines[0 if has_centroids else item(places, top)]
         if has_centroids:
             _measure(line, chain.columns, sizes, top)
+        else:
+            _update_line(chain, item(places, top))
         put(line, top, np.inf)
         nearest = _nearest(line, sizes, previous)
         # A link farther down can seem nearer than the previous one only by rounding.
@@ -138,6 +168,7 @@ def _follow(chain: Chain, method: int, n_merges: int) -> int:
         if has_centroids:
             _join_centroids(chain.columns, item(sizes, gone) / size, kept, gone)
         else:
+            _update_line(chain, item(places, previous))
             _join_lines(chain, method, kept, gone, height)
         put(sizes, kept, size)
         put(sizes, gone, np.nan)
@@ -151,6 +182,8 @@ def follow_chain(chain: Chain, method: int, n_merges: int) -> int:
     wanted = NONE
     while wanted == NONE and chain.progress[1] < n_merges:
         wanted = _follow(chain, method, n_merges)
+    if wanted != NONE:
+        _update_lines(chain)
     return wanted
 
 
@@ -165,7 +198,7 @@ def _extend(
 ) -> None:
     for step in range(start, stop):
         line = distances[item(path, step)]
-        put(is_left, item(path, step), 0)
+        put(is_left, item(path, step), np.nan)
         for row in range(len(line)):
             is_nearer = (item(line, row) < item(gaps, row)) & (item(is_left, row) > 0)
             put(gaps, row, item(line, row) if is_nearer else item(gaps, row))

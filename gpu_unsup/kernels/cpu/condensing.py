@@ -8,12 +8,13 @@ import numpy as np
 
 from gpu_unsup.kernels.condensing import Condensed
 from gpu_unsup.kernels.cpu.compiling import kernel
-from gpu_unsup.kernels.cpu.vectors import item, put
+from gpu_unsup.kernels.cpu.vectors import item, prefetch, put
 
 # Stabilities tie on lattices, where the order of a sum must not decide.
 _TIE = 1 + 1e-11
 # What is handed down to each merge and row.
 _OWNER, _LEVEL, _DEPTH, _START = range(4)
+_AHEAD = 24  # Merges, whose children lie anywhere in memory
 
 
 @kernel
@@ -64,6 +65,9 @@ def _descend(
                 put(tree.peaks, owner, height)
         start = item(nodes, at + _START)
         for side in range(2):
+            later = item(children, 2 * max(merge - _AHEAD, 0) + side)
+            prefetch(nodes, 4 * later)
+            prefetch(sizes, max(later - n, 0))
             child = item(children, 2 * merge + side)
             size = item(sizes, child - n) if child >= n else 1
             is_large_part = size >= least and item(heights, child - n) < height
@@ -112,8 +116,8 @@ def condense(children: np.ndarray, heights: np.ndarray, sizes: np.ndarray, least
         [
             numbers[tree.parents[order]],
             *(column[order] for column in tree[1:-2]),
-            numbers[nodes[:n, _OWNER]],
-            heights[nodes[:n, _LEVEL]],
+            np.take(numbers, nodes[:n, _OWNER]),
+            np.take(heights, nodes[:n, _LEVEL]),
         ]
     )
 

@@ -36,32 +36,41 @@ def label_leaves(children: np.ndarray, tops: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _order(children: np.ndarray, ends: np.ndarray, rows: np.ndarray, ranks: np.ndarray) -> None:
+def _order(
+    children: np.ndarray, ends: np.ndarray, rows: np.ndarray, queue: np.ndarray, ranks: np.ndarray
+) -> None:
     """Leaves of the spanning tree are plucked in turn, so a row ranks above all those beyond it.
 
     `rows` has each row's number of neighbours and their exclusive or, which names the last one.
+    Nothing branches on what is loaded, so that many loads can be under way.
     """
-    n, rank = len(rows), 0
+    n, n_queued = len(rows), 0
     for at in range(2 * (n - 1)):
-        row = item(ends, at)
-        rows[row, 0] += 1
-        rows[row, 1] ^= item(ends, at + n - 1 if at < n - 1 else at - n + 1)
-    for first in range(1, n):
-        row = first
-        while row and rows[row, 0] == 1:
-            ranks[row], rank, parent = rank, rank + 1, rows[row, 1]
-            rows[row, 0] = 0
-            rows[parent, 0] -= 1
-            rows[parent, 1] ^= row
-            row = parent
-    ranks[0] = n
+        row = 2 * item(ends, at)
+        put(rows, row, item(rows, row) + 1)
+        put(rows, row + 1, item(rows, row + 1) ^ item(ends, len(ends) - 1 - at))
+    put(rows, 0, n + 1)  # Row 0 never becomes a leaf.
+    for row in range(n):
+        put(queue, n_queued, row)
+        n_queued += item(rows, 2 * row) == 1
+    for rank in range(n - 1):
+        row = item(queue, rank)
+        parent = item(rows, 2 * row + 1)
+        put(ranks, row, rank)
+        put(rows, 2 * parent, item(rows, 2 * parent) - 1)
+        put(rows, 2 * parent + 1, item(rows, 2 * parent + 1) ^ row)
+        put(queue, n_queued, parent)
+        n_queued += item(rows, 2 * parent) == 1
+    put(ranks, 0, n)
     for merge in range(n - 1):
-        one, other = children[merge, 0], children[merge, 1]
-        ranks[n + merge] = max(ranks[one], ranks[other])
-        if ranks[one] < ranks[other]:
-            children[merge, 0], children[merge, 1] = other, one
+        one, other = item(children, 2 * merge), item(children, 2 * merge + 1)
+        put(ranks, n + merge, max(item(ranks, one), item(ranks, other)))
+        change = (one ^ other) * (item(ranks, one) < item(ranks, other))
+        put(children, 2 * merge, one ^ change)
+        put(children, 2 * merge + 1, other ^ change)
 
 
 def order_as_prim(children: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> None:
-    n, ends = len(children) + 1, np.concatenate([firsts, seconds], dtype=np.int32)
-    _order(children, ends, np.zeros((n, 2), np.int32), np.empty(2 * n - 1, np.int32))
+    n, ends = len(children) + 1, np.concatenate([firsts, seconds[::-1]], dtype=np.int32)
+    queue, ranks = np.empty(n, np.int32), np.empty(2 * n - 1, np.int32)
+    _order(children, ends, np.zeros((n, 2), np.int32), queue, ranks)

@@ -4,7 +4,9 @@ import numpy as np
 
 from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.union_find import root_of
-from gpu_unsup.kernels.cpu.vectors import item, put
+from gpu_unsup.kernels.cpu.vectors import item, prefetch, put
+
+_AHEAD = 8  # Merges. Rows come in no order, so nearly every one would wait for memory.
 
 
 @kernel
@@ -38,7 +40,13 @@ def _merge(
     out: np.ndarray,
 ) -> None:
     """`clusters` has each root's cluster number and size."""
+    last = len(firsts) - 1
     for merge in range(len(firsts)):
+        for rows in (firsts, seconds):
+            prefetch(parents, item(rows, min(merge + 2 * _AHEAD, last)))
+            above = item(parents, item(rows, min(merge + _AHEAD, last)))
+            prefetch(parents, above)
+            prefetch(clusters, 2 * above)
         one, other = root_of(parents, item(firsts, merge)), root_of(parents, item(seconds, merge))
         if clusters[one, 1] < clusters[other, 1]:
             one, other = other, one
@@ -50,7 +58,7 @@ def _merge(
         out[merge, 3] = clusters[one, 1]
 
 
-def _stable_order(heights: np.ndarray) -> np.ndarray:
+def stable_order(heights: np.ndarray) -> np.ndarray:
     """NumPy's stable sort is quick only if little is left to do. So leading bits go first."""
     positions = (1 << len(heights).bit_length()) - 1
     keys = np.add(heights, 0.0, dtype=np.float64).view(np.int64)  # Both zeros get one key.
@@ -62,9 +70,12 @@ def _stable_order(heights: np.ndarray) -> np.ndarray:
 
 
 def linkage_matrix(firsts: np.ndarray, seconds: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    n, order = len(heights) + 1, _stable_order(heights)
+    if np.any(heights[1:] < heights[:-1]):
+        order = stable_order(heights)
+        firsts, seconds, heights = (np.take(each, order) for each in (firsts, seconds, heights))
+    n = len(heights) + 1
     out, clusters = np.empty((n - 1, 4)), np.ones((n, 2), np.uint32)
-    out[:, 2], clusters[:, 0] = heights[order], np.arange(n)
-    pairs = (np.take(rows, order).astype(np.int32, copy=False) for rows in (firsts, seconds))
+    out[:, 2], clusters[:, 0] = heights, np.arange(n)
+    pairs = (np.ascontiguousarray(rows, np.int32) for rows in (firsts, seconds))
     _merge(*pairs, np.arange(n, dtype=np.int32), clusters, out)
     return out
