@@ -38,9 +38,7 @@ def restore(scores: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
     out = device.empty((n, d), scores.dtype)
 
     def fill(start: int, stop: int) -> None:
-        ones = device.full(
-            (stop - start, 1), 1.0, scores.dtype
-        )  # They save a pass to add the mean.
+        ones = device.full((stop - start, 1), 1.0, scores.dtype)  # For the mean: it saves a pass.
         out[start:stop, :] = xp.concat([scores.values[start:stop, :], ones], axis=1) @ axes
 
     each_block(device, fill, blocks_for(device, n, 8 * d, least_rows=128))
