@@ -17,4 +17,4 @@ def top_eigenpairs(matrix: Array, k: int, device: Device) -> tuple[np.ndarray, A
     The values are on the host, and the vectors are columns.
     """
     values, vectors = bodies_for(device, "symmetric").last_eigenpairs(matrix, k, device)
-    return values[::-1][:k], device.xp.flip(vectors[:, -k:], axis=1)
+    return values[::-1][:k], vectors[:, -k:][:, ::-1]

@@ -11,7 +11,7 @@ from gpu_unsup._core.device import CPU, Array
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.rows import Rows
 
-_LEAST_VALUES = 2**16  # Fewer do not repay compiling.
+_LEAST_VALUES = 2**19  # Fewer do not repay compiling.
 
 
 def _has_body(rows: Rows) -> bool:

@@ -19,7 +19,7 @@ def answers(X, device):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("shape", [(30_001, 3), (901, 75), (30, 2501)], ids=str)
+@pytest.mark.parametrize("shape", [(200_001, 3), (7001, 75), (901, 75), (30, 2501)], ids=str)
 def test_the_order_changes_no_bit(dtype, shape):
     X = np.random.default_rng(0).normal(9, 1, shape).astype(dtype)
     for found, expected in zip(answers(X.copy("F"), "cpu"), answers(X, "cpu"), strict=True):

@@ -106,8 +106,10 @@ def _by_iteration(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectru
         _check_symmetric(sketch, _norm(probes[:, 1:].T @ images[:, 1:], device), device)
         means = xp.sum(rows.values, axis=0, dtype=xp.float64) / n  # Not those of the rows.
 
+    ones = device.full(n, 1.0, xp.float64)
+
     def centred(vectors: Array) -> Array:
-        return vectors - xp.mean(vectors, axis=0)
+        return vectors - ones @ vectors / n  # A mean down narrow columns takes far longer.
 
     def operator(vectors: Array) -> Array:
         return centred(multiply(centred(vectors)))

@@ -26,6 +26,7 @@ _COST_TO_FETCH = 500
 _ROWS_PER_CROSS = 4096  # Enough to repay adding a block's result to the total.
 _LEAST_ROWS = 128
 _IDENTITY_COLUMNS = 16
+_ALIKE = 2.0**-24
 
 
 class Centred:
@@ -78,9 +79,13 @@ class Centred:
         each_block(self.device, multiply, self.blocks())
         return out
 
-    def times_roughly(self, columns: Array) -> Array:
-        """A @ columns in the rows' dtype, perhaps blind to values under 1e-10 of their row."""
-        return self._fused.times(columns) if self._fused else self.times(columns, self.rows.dtype)
+    def scores(self, columns: Array, variances: np.ndarray | None) -> Array:
+        """A @ columns in the rows' dtype. The fused product is blind to values under 1e-10 of
+        their row, so the `variances` along the columns must show that no score rests on those.
+        """
+        if self._fused and variances is not None and (variances > _ALIKE * variances[:1]).all():
+            return self._fused.times(columns)
+        return self.times(columns, self.rows.dtype)
 
     def cross(self, dtype: Any, basis: Array | None = None) -> Array:
         """B.T @ B as float64, where B is A or A @ basis."""

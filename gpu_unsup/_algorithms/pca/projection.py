@@ -9,8 +9,6 @@ from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.rows import Rows
 
-_ALIKE_VARIANCES = 2.0**-24
-
 
 def project(
     rows: Rows, mean: np.ndarray, directions: np.ndarray, variances: np.ndarray | None = None
@@ -19,14 +17,13 @@ def project(
 
     `variances` along the directions can show that no score rests on values tiny beside their row.
     """
-    are_alike = variances is not None and (variances > _ALIKE_VARIANCES * variances[:1]).all()
     # Whitening tiny rows makes directions that float32 cannot hold, so the rows take their size.
     largest = max(directions.max(initial=0), -directions.min(initial=0))
     unit = 2.0 ** -max(math.frexp(largest)[1] - 1, 0)
     matrix = centred(rows, mean, unit)
     columns = rows.device.adopt(rows.device.put(directions).T * unit)
     with np.errstate(invalid="ignore"):
-        scores = matrix.times_roughly(columns) if are_alike else matrix.times(columns, rows.dtype)
+        scores = matrix.scores(columns, variances)
     matrix.check_values()
     return scores
 

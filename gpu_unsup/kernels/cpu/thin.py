@@ -37,7 +37,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 from gpu_unsup.kernels.rows import Rows
 
 _GROUP_BYTES, _FEWEST_PANELS, _MOST_PANELS = 2**17, 8, 64
-_WIDEST_ROWS, _MOST_COLUMN_BYTES, _WIDEST_CROSS = 4096, 2**19, 64
+_WIDEST_ROWS, _MOST_COLUMN_BYTES, _WIDEST_CROSS = 4096, 2**19, 100
 
 
 class Source(NamedTuple):
