@@ -14,6 +14,7 @@ from typing import NoReturn
 import gpu_unsup
 from gpu_unsup.cli import bench, cluster, demo, doctor, predict, reduce
 from gpu_unsup.cli.options import UsageError
+from gpu_unsup.cli.process import streamline
 from gpu_unsup.cli.report import Report
 
 _COMMANDS = {
@@ -33,7 +34,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
+    """Run a command and return its exit status. Without `argv`, the process is its own."""
+    if argv is None:
+        streamline()
     arguments = _build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The summary quotes the user's text.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
 
 import gpu_unsup
 from gpu_unsup.cli.methods import CLUSTERERS
@@ -27,6 +26,8 @@ class Result(NamedTuple):
 
     @property
     def model(self) -> Any:
+        from sklearn.pipeline import make_pipeline
+
         return make_pipeline(*self.steps) if len(self.steps) > 1 else self.steps[0]
 
     @property
