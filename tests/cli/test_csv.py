@@ -344,3 +344,11 @@ def test_one_row_without_a_header(cluster, run):
     Path("new.csv").write_text("e,-40.5,92\n")
     assert run("predict model new.csv -o new.tsv").status == 0
     assert written("new.tsv", "\t")[1] == ["e", "-40.5", "92", written()[2][-1]]
+
+
+def test_a_file_of_many_blocks_keeps_its_order_and_names_its_first_odd_row(cluster):
+    lines = [f'"{"word " * 600}\n{row}",{row / 7},{row % 3}\n' for row in range(3000)]
+    assert cluster(HEADER + "".join(lines)).status == 0
+    assert [row[:-1] for row in written()] == written("in.csv")
+    lines[1200], lines[1500] = "first,1\n", "second,1\n"
+    assert "first,1" in cluster(HEADER + "".join(lines)).refusal

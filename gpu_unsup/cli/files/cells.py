@@ -1,5 +1,7 @@
 """Numbers written as text."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -46,6 +48,10 @@ def is_whole(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def is_mostly_numbers(text: pa.ChunkedArray) -> bool:
     """Whether at least half of the cells that are not missing look like numbers."""
+    # Compiling a pattern takes longer than parsing a sample, which tells in a wide table.
+    with suppress(pa.ArrowInvalid):
+        if len(text) and np.isfinite(text.cast(pa.float64()).to_numpy()).all():
+            return True
     numbers = count_matches(text, _LIKE_NUMBER)
     return numbers > 0 and 2 * numbers >= len(text) - pc.sum(is_missing(text)).as_py()
 

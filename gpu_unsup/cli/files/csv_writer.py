@@ -23,7 +23,8 @@ def write_csv(
     path: Path, table: pa.Table, delimiter: str, numeric: Collection[int], *, with_bom: bool
 ) -> list[str]:
     """Write `table`, whose columns at `numeric` hold checked numbers; return notes for the user."""
-    header, n_defused = _as_lines([pa.array([name]) for name in table.column_names], delimiter, ())
+    names, n_defused = _defused(pa.array(table.column_names))
+    header = f"{delimiter.join(_quoted_where_needed(names, delimiter).to_pylist())}\n".encode()
     batches = table.to_batches(max(1, _CELLS_PER_BATCH // table.num_columns))
     with path.open("wb") as file:
         file.write(BOM_UTF8 + header if with_bom else header)
@@ -44,14 +45,18 @@ def _as_lines(
     for position, column in enumerate(columns):
         text = column.cast(pa.string()).fill_null("")
         if position not in numeric:
-            is_formula = pc.and_not(
-                pc.match_substring_regex(text, r"(?s)^\s*[-+=@]."), cells.looks_like_number(text)
-            )
-            n_defused += is_formula.true_count
-            text = pc.if_else(is_formula, _joined("'", text), text)
+            text, n_formulas = _defused(text)
+            n_defused += n_formulas
         fields.append(_quoted_where_needed(text, delimiter))
     fields[-1] = _joined(fields[-1], "\n")
     return cells.raw_bytes(pc.binary_join_element_wise(*fields, delimiter)), n_defused
+
+
+def _defused(text: pa.Array) -> tuple[pa.Array, int]:
+    is_formula = pc.and_not(
+        pc.match_substring_regex(text, r"(?s)^\s*[-+=@]."), cells.looks_like_number(text)
+    )
+    return pc.if_else(is_formula, _joined("'", text), text), is_formula.true_count
 
 
 def _quoted_where_needed(text: pa.Array, delimiter: str) -> pa.Array:

@@ -38,14 +38,14 @@ def _with_grouped_digits(rows: Rows) -> list[str]:
     """Columns such as 950 and 1.200. Between semicolons, 3.400 and 1.200 are doubtful too."""
     assert rows.table is not None
     names, top = [], rows.table.slice(0, _SAMPLE_ROWS)
-    for name, position, numbers in zip(rows.names, rows.used, rows.values.T, strict=True):
-        text = cells.as_text(top.column(position))
-        if text is None or (abs(numbers[:_SAMPLE_ROWS]) >= 1000).any():
+    columns = rows.values[:_SAMPLE_ROWS].T
+    for name, position, numbers in zip(rows.names, rows.used, columns, strict=True):
+        text, present = cells.as_text(top.column(position)), numbers[~np.isnan(numbers)]
+        if text is None or (abs(present) >= 1000).any() or (present.round(3) != present).any():
             continue
         n_grouped = cells.count_matches(text, r"^-?[1-9]\d*\.\d{3}$")
         n_whole = n_grouped and cells.count_matches(text, r"^-?\d+$")
-        n_present = np.count_nonzero(~np.isnan(numbers[:_SAMPLE_ROWS]))
-        is_all = n_grouped and n_grouped + n_whole == n_present
+        is_all = n_grouped and n_grouped + n_whole == len(present)
         if is_all and (n_whole or rows.dialect.delimiter == ";"):
             names.append(name)
     return names
