@@ -79,7 +79,15 @@ def test_beside_numbers_lists_are_used_only_if_named_and_the_model_remembers_the
     assert run("predict m new.parquet -o new.npy").status == 0
     assert_allclose(np.load("new.npy"), np.load("fit.npy")[:7], atol=1e-9)
     write(X[:, :4], year=SUBJECTS)
-    assert "takes 6 columns, but the file gives 5" in run("predict m in.parquet").refusal
+    assert "5 numbers in each row of column 'vec', but" in run("predict m in.parquet").refusal
+
+
+@pytest.mark.parametrize(("fitted", "new"), [(3, 2), (4, 1), (1, 4)])
+def test_lists_of_other_lengths_are_refused_though_they_add_up(run, fitted, new):
+    write(X[:, :fitted], more=X[:, fitted:].tolist())
+    assert run("cluster in.parquet --columns vec more --k 3 --save m").status == 0
+    write(X[:, :new], more=X[:, new:].tolist())
+    assert f"column 'vec', but the file gives {new}." in run("predict m in.parquet").refusal
 
 
 def test_a_model_from_python_takes_a_column_of_lists(run):

@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import Namespace
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -24,6 +25,7 @@ class Recipe:
     missing: str = "error"
     medians: list[float] | None = None  # None takes them from the file.
     units: str | None = None  # `DEGREES` for latitude and longitude, which models take in radians.
+    widths: dict[str, int] | None = None  # Of the columns that hold lists of several numbers.
 
     @classmethod
     def for_fit(cls, arguments: Namespace) -> Self:
@@ -44,6 +46,8 @@ def read_input(arguments: Namespace, recipe: Recipe) -> Input:
         raise UsageError("A median is no stand-in for a place. Use --missing skip.")
     rows = files.read_rows(arguments, recipe.columns)
     X = rows.values
+    if recipe.widths:
+        _check_lists(recipe.widths, rows)
     if recipe.medians:
         check_width(len(recipe.medians), X)
     if recipe.units == DEGREES:
@@ -78,6 +82,15 @@ def check_width(n_columns: int, X: np.ndarray) -> None:
         raise ValueError(
             f"The model takes {count(n_columns, 'column')}, but the file gives {X.shape[1]}."
         )
+
+
+def _check_lists(widths: dict[str, int], rows: Rows) -> None:
+    for name, width in Counter(rows.sources).items():
+        if width != (fitted := widths.get(name, 1)):
+            raise ValueError(
+                f"The model takes {count(fitted, 'number')} in each row of column {name!r}, but "
+                f"the file gives {width:,}."
+            )
 
 
 def medians_of(rows: Rows) -> list[float]:

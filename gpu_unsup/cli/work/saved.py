@@ -5,8 +5,6 @@ from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any
 
-from sklearn.pipeline import Pipeline
-
 import gpu_unsup
 from gpu_unsup.cli.options import MISSING_POLICIES, UsageError, refuse
 from gpu_unsup.cli.values import column_name
@@ -23,8 +21,11 @@ def metadata_of(data: Input) -> dict[str, Any]:
         raise ValueError(f"{uses} columns are named {name!r}, so `predict` could not match them.")
     if recipe.units != DEGREES:  # New rows may have gaps where these had none.
         recipe = replace(recipe, medians=recipe.medians or medians_of(rows))
-    columns = rows.sources and [*dict.fromkeys(rows.sources)]
-    return {_KEY: asdict(replace(recipe, columns=columns))}
+    widths = Counter(rows.sources)
+    entries = asdict(replace(recipe, columns=list(widths) or None))
+    entries["widths"] = {name: width for name, width in widths.items() if width > 1}
+    # An earlier release refuses entries that it does not know, so those not in use are left out.
+    return {_KEY: {key: value for key, value in entries.items() if value}}
 
 
 def load_model(arguments: Namespace) -> tuple[list[Any], Recipe]:
@@ -53,7 +54,7 @@ def load_model(arguments: Namespace) -> tuple[list[Any], Recipe]:
 
 
 def _steps(model: Any) -> list[Any]:
-    if isinstance(model, Pipeline):
+    if hasattr(model, "steps"):  # A Pipeline, whose module is slow to import.
         return [step for _, part in model.steps for step in _steps(part)]
     return [] if model in (None, "passthrough") else [model]
 
