@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy.sparse import issparse
 
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.intake import is_lazy, to_host
 from gpu_unsup._core.labels import distinct_labels, take_in_labels
 from gpu_unsup.description._description import Description
+from gpu_unsup.description._medians import medians_of
 
 
 def describe_clusters(
@@ -54,17 +55,15 @@ def describe_clusters(
     codes, n_clusters = numbered = take_in_labels(labels, CPU, n_rows=len(table))
     if not n_clusters:
         raise ValueError("frame has no rows to describe.")
-    # NumPy sorts the narrow integer types by radix.
-    order = np.argsort(codes.astype(np.min_scalar_type(n_clusters)), kind="stable")
     sizes = np.bincount(codes)
-    edges = np.cumulative_sum(sizes, include_initial=True)
 
     found = Description(distinct_labels(labels, numbered), sizes, {}, {}, {}, {}, {})
-    for name, column in _columns(table, names):
-        if isinstance(column, np.ndarray):
-            grouped = column.take(order).astype(np.float64, copy=False)
-            numbers = _describe_numbers(grouped, edges)
-            found.medians[name], found.overall_medians[name], found.contrasts[name] = numbers
+    columns = dict(_columns(table, names))
+    numeric = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
+    numbers = medians_of(numeric, codes, sizes)
+    for name, column in columns.items():
+        if name in numbers:
+            found.medians[name], found.overall_medians[name], found.contrasts[name] = numbers[name]
         else:
             categories = _describe_categories(column, codes, sizes)
             found.top_categories[name], found.top_shares[name], found.contrasts[name] = categories
@@ -72,7 +71,12 @@ def describe_clusters(
 
 
 def _as_matrix(frame: Any) -> np.ndarray:
-    matrix = np.asarray(to_host(frame))
+    if issparse(host := to_host(frame)):
+        raise ValueError(
+            "describe_clusters takes no sparse rows. Make the columns that you want to read dense, "
+            "as in X[:, columns].toarray()."
+        )
+    matrix = np.asarray(host)
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise ValueError(
             "frame must be a pandas or polars frame, an Arrow table, or dense real numbers in two "
@@ -115,28 +119,6 @@ def _from_objects(name: str, column: nw.Series[Any]) -> Iterator[tuple[str, Any]
         yield name, numbers
     elif all(issubclass(kind, Real | str) for kind in kinds):
         yield name, column
-
-
-def _describe_numbers(
-    grouped: np.ndarray, edges: np.ndarray
-) -> tuple[np.ndarray, float, np.ndarray]:
-    """Medians by cluster and overall, and contrasts. Sorts `grouped`, whose NaNs then come last."""
-    n_values = np.add.reduceat(~np.isnan(grouped), edges[:-1], dtype=np.int64)
-    for start, stop in pairwise(edges.tolist()):
-        grouped[start:stop].sort()
-    medians = _middles(grouped, edges[:-1], n_values)
-
-    grouped.sort()
-    total = n_values.sum()
-    below, not_above = (np.searchsorted(grouped, medians, side) for side in ("left", "right"))
-    contrasts = np.where(n_values > 0, (below + not_above - total) / max(total, 1), 0)
-    return medians, float(_middles(grouped, 0, total)), contrasts
-
-
-def _middles(ordered: np.ndarray, starts: Any, lengths: Any) -> np.ndarray:
-    """A run of no length starts at a NaN, which is then its median."""
-    low, high = ordered[starts + np.maximum(lengths - 1, 0) // 2], ordered[starts + lengths // 2]
-    return low / 2 + high / 2
 
 
 def _describe_categories(

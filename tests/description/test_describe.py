@@ -137,7 +137,7 @@ def test_many_clusters_print_briefly():
         (np.ones((2, 2)), [0, np.nan], "missing"),
         (np.ones((0, 2)), [], "no rows"),
         (np.ones(2), [0, 1], "two dimensions"),
-        (csr_array(np.ones((2, 2))), [0, 1], "dense"),
+        (csr_array(np.ones((2, 2))), [0, 1], r"no sparse rows.*toarray\(\)"),
     ],
 )
 def test_refusals(frame, labels, message):
