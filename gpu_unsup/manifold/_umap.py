@@ -1,8 +1,7 @@
 """The UMAP estimator."""
 
 import math
-import numbers
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -17,20 +16,17 @@ from gpu_unsup._algorithms.embedding.neighbors import (
 )
 from gpu_unsup._algorithms.embedding.order import local_order
 from gpu_unsup._algorithms.neighbors.fitted import brought_to, fitted_copy
-from gpu_unsup._algorithms.neighbors.options import POSITIVE, SEARCH_RULES, tagged_for
+from gpu_unsup._algorithms.neighbors.options import tagged_for
 from gpu_unsup._algorithms.neighbors.search import placed_for, search_among
 from gpu_unsup._algorithms.umap import descent, graph, start
-from gpu_unsup._core import jobs
-from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.device import CPU, Array, move
 from gpu_unsup._core.errors import ParameterError, warn
-from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, take_in_small, to_host
 from gpu_unsup._core.labels import take_in_labels
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.metric import Metric, resolve_metric
-from gpu_unsup.kernels.layout import MOST_COMPONENTS, Forces
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.manifold._umap_parameters import UMAPParameters
 
 _LARGEST_DISTANCE = {"cosine": 2.0, "correlation": 2.0, "jaccard": 1.0, "dice": 1.0}
 _MOST_ROWS_FOR_LONG_DESCENT = 10_000
@@ -38,21 +34,7 @@ _GUIDE_ROWS = 1000
 _TRANSFORM_EPOCHS = 30
 
 
-def _between(least: float, most: float, kind: Any = numbers.Real) -> allow.Allowed:
-    noun = "an integer" if kind is numbers.Integral else "a number"
-    description = f"{noun} from {least:g} to {most:g}"
-    return allow.Allowed(description, lambda v: isinstance(v, kind) and least <= v <= most)
-
-
-def _only(value: Any) -> tuple[allow.Allowed]:
-    description = f"{value!r}, as nothing else is supported"
-    return (allow.Allowed(description, lambda v: np.isscalar(v) and v == value),)
-
-
-_SCALE = _between(1e-6, 1e6)  # Beyond it, float32 forces could overflow.
-
-
-class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     """Uniform manifold approximation and projection: few dimensions that keep near rows near.
 
     The sizes of clusters in the result, and the gaps between them, are not those of the data.
@@ -123,118 +105,6 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ((75, 2), (10, 2))
     """
 
-    _rules: ClassVar[allow.Rules] = {
-        "n_neighbors": (allow.integer(2),),
-        "n_components": (_between(1, MOST_COMPONENTS, numbers.Integral),),
-        "metric": SEARCH_RULES["metric"],
-        "metric_kwds": SEARCH_RULES["metric_params"],
-        "n_epochs": (allow.integer(0), allow.NONE),
-        "learning_rate": (_between(0, 1e6),),
-        "init": (allow.one_of("auto", "spectral", "tswspectral", "pca", "random"), allow.ARRAY),
-        "min_dist": (allow.real(0),),
-        "spread": (_between(1e-3, 1e3),),
-        "set_op_mix_ratio": (_between(0, 1),),
-        "local_connectivity": (allow.real(0),),
-        "repulsion_strength": (_between(0, 1e6),),
-        "negative_sample_rate": (allow.integer(0),),
-        "a": (_SCALE, allow.NONE),
-        "b": (_SCALE, allow.NONE),
-        "random_state": allow.RANDOM_STATE,
-        "target_weight": (_between(0, 1),),
-        "transform_seed": (allow.integer(0),),
-        "verbose": allow.VERBOSE,
-        "n_jobs": jobs.RULE,
-        "disconnection_distance": (POSITIVE, allow.NONE),
-        "precomputed_knn": (
-            allow.Allowed(
-                "a tuple of indices and distances",
-                lambda value: isinstance(value, tuple | list) and len(value) in (2, 3),
-            ),
-            allow.NONE,
-        ),
-        "output_metric": _only("euclidean"),
-        "target_metric": _only("categorical"),
-        "transform_mode": _only("embedding"),
-        **dict.fromkeys(("unique", "densmap", "output_dens"), _only(False)),
-    }
-
-    def __init__(
-        self,
-        n_neighbors: int = 15,
-        n_components: int = 2,
-        metric: Any = "euclidean",
-        metric_kwds: dict[str, Any] | None = None,
-        *,
-        n_epochs: int | None = None,
-        learning_rate: float = 1.0,
-        init: Any = "auto",
-        min_dist: float = 0.1,
-        spread: float = 1.0,
-        set_op_mix_ratio: float = 1.0,
-        local_connectivity: float = 1.0,
-        repulsion_strength: float = 1.0,
-        negative_sample_rate: int = 5,
-        a: float | None = None,
-        b: float | None = None,
-        random_state: Any = None,
-        target_weight: float = 0.5,
-        transform_seed: int = 42,
-        verbose: bool = False,
-        disconnection_distance: float | None = None,
-        precomputed_knn: Any = (None, None, None),
-        output_metric: str = "euclidean",
-        target_metric: str = "categorical",
-        transform_mode: str = "embedding",
-        unique: bool = False,
-        densmap: bool = False,
-        output_dens: bool = False,
-        low_memory: bool = True,
-        n_jobs: int | None = -1,
-        transform_queue_size: float = 4.0,
-        angular_rp_forest: bool = False,
-        force_approximation_algorithm: bool = False,
-        compatibility_layout: bool | None = None,
-        nearest_neighbor_backend: str = "auto",
-        tqdm_kwds: dict[str, Any] | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_components = n_components
-        self.metric = metric
-        self.metric_kwds = metric_kwds
-        self.n_epochs = n_epochs
-        self.learning_rate = learning_rate
-        self.init = init
-        self.min_dist = min_dist
-        self.spread = spread
-        self.set_op_mix_ratio = set_op_mix_ratio
-        self.local_connectivity = local_connectivity
-        self.repulsion_strength = repulsion_strength
-        self.negative_sample_rate = negative_sample_rate
-        self.a = a
-        self.b = b
-        self.random_state = random_state
-        self.target_weight = target_weight
-        self.transform_seed = transform_seed
-        self.verbose = verbose
-        self.disconnection_distance = disconnection_distance
-        self.precomputed_knn = precomputed_knn
-        self.output_metric = output_metric
-        self.target_metric = target_metric
-        self.transform_mode = transform_mode
-        self.unique = unique
-        self.densmap = densmap
-        self.output_dens = output_dens
-        self.low_memory = low_memory
-        self.n_jobs = n_jobs
-        self.transform_queue_size = transform_queue_size
-        self.angular_rp_forest = angular_rp_forest
-        self.force_approximation_algorithm = force_approximation_algorithm
-        self.compatibility_layout = compatibility_layout
-        self.nearest_neighbor_backend = nearest_neighbor_backend
-        self.tqdm_kwds = tqdm_kwds
-        self.device = device
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Embed the rows. Class labels in `y` draw classes apart; -1 means unlabelled."""
         with self._fitting(X) as table:
@@ -303,16 +173,6 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.embedding_ = table.recipient.deliver(positions, device, table.dtype)
         self.graph_ = table.recipient.deliver_sparse(edges[:3], n, device)
         self.device_ = device.name
-
-    def _forces(self) -> Forces:
-        if self.min_dist > self.spread:
-            raise ParameterError(
-                f"min_dist must be at most spread, but they are {self.min_dist} and {self.spread}."
-            )
-        a, b = self.a, self.b
-        if a is None or b is None:
-            a, b = descent.curve_for(float(self.min_dist), float(self.spread))
-        return Forces(float(a), float(b), float(self.repulsion_strength))
 
     def _guide(self, rows: Rows, metric: Metric, rng: np.random.RandomState) -> Array:
         """The start, an axis to a line; or for a spectral one, rough coordinates to refine."""

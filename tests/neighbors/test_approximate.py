@@ -1,6 +1,6 @@
 """The approximate graph keeps its word on recall."""
 
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -22,9 +22,10 @@ def curved(n, d, dimensions=12):
     return np.tanh(X / 3).astype(np.float32)
 
 
-def graph_of(X, k, device=CPU, metric="euclidean", seed=0, **options):
+def graph_of(X, k, device=CPU, metric="euclidean", seed=0, recall=approximate._RECALL):
     index = build_index(space_of(Rows(device.put(X), device, float(np.abs(X).max())), metric))
-    graph = approximate.approximate_neighbors(index, k, np.random.RandomState(seed), **options)
+    with patch.object(approximate, "_RECALL", recall):
+        graph = approximate.approximate_neighbors(index, k, np.random.RandomState(seed))
     return device.read(graph.distances), device.read(graph.indices), graph.recall
 
 

@@ -27,6 +27,7 @@ from gpu_unsup.kernels.space import Space
 from gpu_unsup.kernels.take import rows_as_centers, take_rows
 from gpu_unsup.kernels.unit import unit_rows
 
+_RECALL = 0.95
 _SAMPLE_ROWS = 400
 _OUTLINE_AXES = 128  # For rows over twice as wide
 _CELL_AXES = 48  # Of an outline's, those that the cells are cut along
@@ -50,10 +51,8 @@ class Graph(NamedTuple):
     recall: float  # The share of the sample's neighbours that were found; 1 after an exact search
 
 
-def approximate_neighbors(
-    index: Index, k: int, random_state: np.random.RandomState, *, recall: float = 0.95
-) -> Graph:
-    """k other rows for each of the index's, of which at least `recall` are the nearest."""
+def approximate_neighbors(index: Index, k: int, random_state: np.random.RandomState) -> Graph:
+    """k other rows for each of the index's, of which a share of `_RECALL` are the nearest."""
     space, (n, d) = index.space, index.space.rows.shape
     n_cells = max(1, min(round(2 * math.sqrt(n)), n // (2 * k)))
     exact_work = index.share_searched(k) * n * d + _WORK_PER_NEIGHBOR * k
@@ -71,17 +70,17 @@ def approximate_neighbors(
         sample = _Sample(index, k, random_state)
         routes = [(direct, np.ones(sample.neighbors.shape, bool))]
         if is_wide and space.metric != "manhattan":
-            routes += _through_outline(direct, outline, sample, _SHORTLIST_LOSS * (1 - recall))
+            routes += _through_outline(direct, outline, sample, _SHORTLIST_LOSS * (1 - _RECALL))
         plans = []
         for route, is_in_sight in routes:
             recalls, pairs = partition.forecast(sample, is_in_sight)
-            counts = np.flatnonzero(recalls >= recall)[:: max(1, len(recalls) // 16)] + 1
+            counts = np.flatnonzero(recalls >= _RECALL)[:: max(1, len(recalls) // 16)] + 1
             plans += [(route.work(pairs[count - 1]), int(count), route) for count in counts]
         for work, count, route in sorted(plans, key=lambda plan: plan[0]):
             if not repays(work):
                 break
             distances, indices = _completed(index, *route.search(partition.probes(count), n_cells))
-            if (measured := sample.recall_of(distances)) >= recall:
+            if (measured := sample.recall_of(distances)) >= _RECALL:
                 return Graph(distances, indices, measured)
     return Graph(*index.nearest(space, k, skip_own=True), 1.0)
 
