@@ -99,9 +99,8 @@ def labels_at(merges: np.ndarray, height: float, least: int, counts: np.ndarray)
     n_made = int(np.searchsorted(merges[:, 2], height))
     loose = np.append(children[n_made:], 2 * n - 2)
     groups = label_leaves(children, loose[loose < n + n_made])
-    _, lowest_rows, sizes = np.unique(groups, return_index=True, return_counts=True)
-    order = np.argsort(lowest_rows)
-    large = order[((sizes >= least) & counts[lowest_rows])[order]]
-    numbers = np.full(len(sizes), -1)
-    numbers[large] = np.arange(len(large))
-    return numbers[groups]
+    sizes = np.bincount(groups)
+    lowest_rows, is_lowest = np.full(len(sizes), n), np.zeros(n, bool)
+    np.minimum.at(lowest_rows, groups, np.arange(n))
+    is_lowest[lowest_rows] = is_large = (sizes >= least) & counts[lowest_rows]
+    return np.where(is_large, np.cumsum(is_lowest)[lowest_rows] - 1, -1)[groups]

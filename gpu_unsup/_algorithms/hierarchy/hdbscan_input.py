@@ -12,7 +12,7 @@ from gpu_unsup._core.matrix import Csr, Matrix, stored_values
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.lists import line_of_each_entry
-from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows
+from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows, largest_magnitude
 from gpu_unsup.kernels.take import take_rows
 from gpu_unsup.kernels.widening import widened
 
@@ -26,7 +26,7 @@ def searchable(table: Table, metric: Metric) -> tuple[Table, np.ndarray]:
     values, device, _ = table
     xp, stored, flaws = device.xp, stored_values(values), np.zeros(table.shape[0], np.int8)
     with device.active():
-        if device.read(xp.all(xp.isfinite(stored))):
+        if math.isfinite(largest_magnitude(stored, device)):
             return table, flaws
         if metric.is_precomputed:  # A graph's NaN stays, to be refused.
             if not isinstance(values, Csr) and device.read(xp.any(xp.isnan(stored))):

@@ -48,10 +48,15 @@ class _Outward(NamedTuple):
 
     def take(self, search: Search, query: int, point: int, value: float) -> None:
         component, weight, points = item(self.components, query), np.float64(value), search.points
+        floor = max(item(self.floors, query), item(self.floors, point))
+        if floor >= item(self.found, query) or floor > item(self.reaches, query):
+            return
         if is_screened(search.limits):
-            own, row = item(points.rows, query), item(points.rows, point)
-            weight = settle_pair(points.source, own, points.source, row)
-        weight = max(weight, item(self.floors, query), item(self.floors, point))
+            weight = weight / search.unit + item(points.slacks, query) + item(points.slacks, point)
+            if weight > floor:  # Otherwise the exact distance does not matter.
+                own, row = item(points.rows, query), item(points.rows, point)
+                weight = settle_pair(points.source, own, points.source, row)
+        weight = max(weight, floor)
         if weight < item(self.found, query):
             put(self.found, query, weight)
             put(self.targets, query, point)
