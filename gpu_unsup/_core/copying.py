@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from gpu_unsup._core.blocks import row_blocks
-from gpu_unsup._core.pool import for_each
+from gpu_unsup._core.pool import for_each, split_rows
 
 _PIECE_BYTES = 2**21
 _FEW_COLUMNS = 3  # NumPy's loop over so short a row costs more than its values do.
-_COLUMNS_AT_ONCE = 64  # Of those that lie apart: each takes a cache line and a page's entry.
+_COLUMNS_AT_ONCE = 32  # Of those that lie apart: each takes a cache line and a page's entry.
+_LEAST_RUN = 64  # Of such a column's values, so that its cache lines are used up.
 
 
 def copy_rows(rows: np.ndarray, out: np.ndarray) -> None:
@@ -24,7 +25,8 @@ def copy_rows(rows: np.ndarray, out: np.ndarray) -> None:
         for some in columns:
             out[start:stop, some] = rows[start:stop, some]
 
-    for_each(copy, row_blocks(n, max(_PIECE_BYTES // out[0].nbytes, 1 if width == d else 64)))
+    in_cache = max(_PIECE_BYTES // (d * out.itemsize), 1 if width == d else _LEAST_RUN)
+    for_each(copy, row_blocks(n, min(in_cache, split_rows(n, d, _LEAST_RUN)[0][1])))
 
 
 def read_rows(stored: Any, start: int, out: np.ndarray) -> None:

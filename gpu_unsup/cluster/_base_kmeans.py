@@ -18,16 +18,18 @@ from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table, counted, take_in_small, weights_for
 from gpu_unsup._core.sources import Source, part_bytes
+from gpu_unsup.kernels.csr import narrowed
 from gpu_unsup.kernels.distances import distances_to_all
 from gpu_unsup.kernels.parts import Data, Parts, added, fold, per_row, place_of
-from gpu_unsup.kernels.placing import checked, within_range
+from gpu_unsup.kernels.placing import checked, measured, within_range
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.sourcing import placed_in_parts
 
 
 def _meeting(function: Callable[[Rows, Array], Any], centers: np.ndarray, rows: Rows) -> Any:
     """`function` of unchecked rows and host centres. A part is checked in the same pass."""
-    return function(checked(rows, centers), rows.device.put(centers))
+    rows, centers = narrowed(measured(rows), centers)
+    return function(within_range(rows, centers), rows.device.put(centers))
 
 
 class _Measures(NamedTuple):

@@ -2,12 +2,13 @@
 
 from typing import Protocol
 
-from gpu_unsup._core.device import Array, Device
+from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup._core.matrix import Csr
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.rows import Rows
 
 CANCELLED = 1e-4  # Below this share of a squared norm, 4 of float64's 16 digits are lost.
+_LEAST_NARROWED = 2**17  # Values in the centres.
 
 
 class CsrDistances(Protocol):
@@ -36,3 +37,16 @@ def csr_distances(rows: Rows) -> CsrDistances:
 def csr_dense_rows(matrix: Csr, indices: Array, device: Device) -> Array:
     """The rows at int64 `indices`, which may repeat, as float64 of shape (len(indices), d)."""
     return bodies_for(device, "csr").csr_dense_rows(matrix, indices, device)
+
+
+def narrowed(rows: Rows, centers: Array) -> tuple[Rows, Array]:
+    """Rows and float64 centres at the same distances from each other, perhaps in fewer columns.
+
+    A few CSR rows leave most columns empty. One column, with each centre's length along those, can
+    stand for them all, and wide centres are then read just once. A GPU has no need of that.
+    """
+    if not rows.is_sparse or rows.device is not CPU or centers.size < _LEAST_NARROWED:
+        return rows, centers
+    if 2 * (rows.values.data.size + 1) > rows.shape[1]:
+        return rows, centers
+    return bodies_for(CPU, "narrowing").narrowed(rows, centers)

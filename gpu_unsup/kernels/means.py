@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol
 
+import numpy as np
+
 from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.rows import Rows
@@ -41,3 +43,31 @@ def cluster_means(rows: Rows, n_clusters: int) -> ClusterMeans:
     if rows.is_sparse:
         return bodies_for(rows.device, "csr").CsrClusterMeans(rows, n_clusters)
     return bodies_for(rows.device, "means").ClusterMeans(rows, n_clusters)
+
+
+def running_means(
+    rows: Rows, labels: Array, before: Array, counts: np.ndarray, *, overwrite: bool = False
+) -> tuple[Array, np.ndarray]:
+    """The means `before`, of host weights `counts`, once the rows have joined them; the new counts.
+
+    With `overwrite`, the result may take the place of `before`.
+    """
+    if rows.is_sparse and rows.device is CPU:  # For text, k x d is far more than a batch.
+        return bodies_for(CPU, "csr").csr_running_means(rows, labels, before, counts, overwrite)
+    means, weights, _ = cluster_means(rows, len(counts)).update(labels)
+    return pooled(before, counts, means, weights, rows.device)
+
+
+def pooled(
+    before: Array, counts: np.ndarray, means: Array, weights: Array, device: Device
+) -> tuple[Array, np.ndarray]:
+    """As `running_means`, given the rows' own `means`, which it overwrites, and their `weights`."""
+    added = device.read(weights)
+    if not counts.all():
+        # A start can be too far from its first rows for the difference below to keep them.
+        before = device.xp.where(device.put((counts == 0) & (added > 0))[:, None], means, before)
+    counts = counts + added
+    means -= before
+    means *= device.put(added / np.where(counts > 0, counts, 1.0))[:, None]
+    means += before
+    return means, counts

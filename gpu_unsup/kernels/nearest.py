@@ -2,10 +2,9 @@
 
 from typing import Protocol
 
-from gpu_unsup._core.device import CPU, Array
+from gpu_unsup._core.device import Array
 from gpu_unsup.kernels import sparse
 from gpu_unsup.kernels.bodies import bodies_for
-from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.rows import Rows
 
 
@@ -40,11 +39,3 @@ def nearest_centers(rows: Rows, n_centers: int, *, repeated: bool = False) -> Ne
     if rows.is_sparse:
         return sparse.NearestCenters(rows)
     return bodies_for(rows.device, "nearest").NearestCenters(rows, n_centers, repeated)
-
-
-def nearest_with_sq_distances(rows: Rows, centers: Array) -> tuple[Array, Array]:
-    """What `assign` gives, and `sq_distances_to_assigned` for those labels."""
-    if rows.is_sparse and rows.device is CPU:  # Wide centres are read once for both.
-        return bodies_for(CPU, "csr_distances").csr_nearest_with_sq_distances(rows, centers)
-    labels = nearest_centers(rows, centers.shape[0]).assign(centers)
-    return labels, sq_distances_to_assigned(rows, centers, labels)

@@ -1,4 +1,4 @@
-"""Moving the centres, and how far they moved in one step."""
+"""How far the centres moved in one step."""
 
 import numpy as np
 
@@ -18,18 +18,3 @@ def read_shift(
     step = after - before
     step *= step
     return float(np.add.reduce(step, None)), np.concatenate(beside) if beside else np.empty(0)
-
-
-def approach(before: Array, goals: Array, shares: np.ndarray, device: Device) -> None:
-    """Replace each row of `goals` by the point that lies its share of the way there from `before`.
-
-    Both are float64 of one shape, and `shares` is on the host. A share of 1 leaves its goal exactly
-    as it is, however far it lies, and a share of 0 gives exactly the row of `before`.
-    """
-    if device is CPU:  # For text, k x d is far more than a batch, so it gets only one pass.
-        return bodies_for(device, "shift").approach(before, goals, shares)
-    if (shares == 1).any():
-        before = device.xp.where(device.put(shares == 1)[:, None], goals, before)
-    goals -= before
-    goals *= device.put(shares)[:, None]
-    goals += before

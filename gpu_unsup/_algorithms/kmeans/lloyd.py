@@ -64,7 +64,7 @@ def lloyd(
             # The loop's one host read, unless a cluster is empty.
             shift, counts = read_shift(centers, means, device, moved, weights)
             n_moved, weights = counts[0], counts[1:]
-            if not weights.all():
+            if np.count_nonzero(weights) < len(weights):
                 empty = np.flatnonzero(weights == 0)
                 means = as_centers(refilled(data, memo, centers, n_iter, empty, noise))
                 shift, _ = read_shift(centers, means, device)

@@ -15,9 +15,10 @@ from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import Array, Device
 from gpu_unsup._core.progress import Log, progress
 from gpu_unsup._core.sources import part_bytes
+from gpu_unsup.kernels.means import pooled, running_means
 from gpu_unsup.kernels.parts import Data, Parts, fold, for_drawing, gathered
 from gpu_unsup.kernels.rows import Rows
-from gpu_unsup.kernels.shift import approach, read_shift
+from gpu_unsup.kernels.shift import read_shift
 from gpu_unsup.kernels.take import rows_as_centers
 
 _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS = 10
@@ -77,18 +78,20 @@ def _nearest_means(rows: Rows, centers: Array) -> Means:
 
 
 def step_on_all(data: Data, state: MiniBatchState, options: StepOptions) -> MiniBatchState:
-    centers = state.shown(options.spherical, data.device)
-    return _step(data, fold(data, _nearest_means, Means.merged, centers), state, options)
+    centers, past = state.shown(options.spherical, data.device), (state.centers, state.counts)
+    if isinstance(data, Rows):
+        grown = running_means(data, label_rows(data, centers), *past)
+    else:
+        means, weights, _ = fold(data, _nearest_means, Means.merged, centers)
+        grown = pooled(*past, means, weights, data.device)
+    return _advanced(data, *grown, state, options)
 
 
-def _step(batch: Data, found: Means, state: MiniBatchState, options: StepOptions) -> MiniBatchState:
-    """Fold in a batch, given the means of its rows by the nearest of the state's centres."""
-    device, k = batch.device, len(state.counts)
-    centers, weights, _ = found
-    added = device.read(weights)
-    counts = state.counts + added
-    approach(state.centers, centers, added / np.where(counts > 0, counts, 1.0), device)
-
+def _advanced(
+    batch: Data, centers: Array, counts: np.ndarray, state: MiniBatchState, options: StepOptions
+) -> MiniBatchState:
+    """The next state, given the means and counts that now include the batch."""
+    device, k = batch.device, len(counts)
     since = state.rows_since_reassignment + options.batch_size
     if state.counts.all() and since < _ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS * k:
         after = MiniBatchState(centers, counts, since)
@@ -157,7 +160,10 @@ def minibatch_kmeans(
             batch, before = next(batches), centers
             labels, inertia = labels_and_inertia(batch, before)
             cost = inertia / options.batch_size
-            state = _step(batch, means_by(batch, labels, k), state, options)
+            # The start may be the caller's array. Only `tol` and the sphere look back.
+            is_spent = step > 1 and tol == 0 and not options.spherical
+            grown = running_means(batch, labels, state.centers, state.counts, overwrite=is_spent)
+            state = _advanced(batch, *grown, state, options)
             centers = state.shown(options.spherical, device)
 
             # The first step's cost is the start's, so it stays out of the average.

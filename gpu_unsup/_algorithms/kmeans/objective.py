@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_unsup._core.device import Array
+from gpu_unsup.kernels.csr import narrowed
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.means import cluster_means
-from gpu_unsup.kernels.nearest import nearest_centers, nearest_with_sq_distances
+from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.parts import Data, fold
 from gpu_unsup.kernels.rows import Rows
 
@@ -31,6 +32,7 @@ class Means(NamedTuple):
 
 
 def label_rows(rows: Rows, centers: Array) -> Array:
+    rows, centers = narrowed(rows, centers)
     return nearest_centers(rows, centers.shape[0]).assign(centers)
 
 
@@ -38,20 +40,18 @@ def means_by(rows: Rows, labels: Array, k: int) -> Means:
     return Means(*cluster_means(rows, k).update(labels))
 
 
-def _weighted_sum(rows: Rows, costs: Array) -> float:
+def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
+    """The weighted sum of squared distances to the labelled centres. One host read."""
+    costs = sq_distances_to_assigned(rows, centers, labels)
     if rows.weights is not None:
         costs *= rows.weights
     return float(rows.device.read(rows.device.xp.sum(costs)))
 
 
-def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
-    """The weighted sum of squared distances to the labelled centres. One host read."""
-    return _weighted_sum(rows, sq_distances_to_assigned(rows, centers, labels))
-
-
 def labels_and_inertia(rows: Rows, centers: Array) -> tuple[Array, float]:
-    labels, costs = nearest_with_sq_distances(rows, centers)
-    return labels, _weighted_sum(rows, costs)
+    rows, centers = narrowed(rows, centers)
+    labels = label_rows(rows, centers)
+    return labels, inertia_of(rows, centers, labels)
 
 
 def inertia_under(rows: Rows, centers: Array) -> float:
@@ -86,8 +86,9 @@ class _Scatter(NamedTuple):
 
 
 def _scatter(rows: Rows) -> _Scatter:
-    about = _mean(rows)
-    return _Scatter(about, inertia_of(rows, about.means, together(rows)))
+    labels = together(rows)
+    about = means_by(rows, labels, 1)
+    return _Scatter(about, inertia_of(rows, about.means, labels))
 
 
 def absolute_tolerance(data: Data, tol: float, *, weighted: bool = False) -> float:

@@ -80,16 +80,9 @@ def _two_nearest(
 
 
 @helper
-def _at_least(score: Vector, norms: Vector, screen: Screen) -> Vector:
+def _at_least(score: Vector, slack: Vector, blur: Vector, screen: Screen) -> Vector:
     """A lower bound on the distance behind a score."""
-    slack = norms * screen.slack_per_norm + screen.slack_floor
-    return sqrt(maximum(score - slack, 0) * screen.shrink)
-
-
-@inlined
-def _at_most(score: Vector, norms: Vector, screen: Screen) -> Vector:
-    slack = norms * screen.slack_per_norm + screen.slack_floor
-    return sqrt((maximum(score, 0) + slack) * screen.grow)
+    return sqrt(maximum(score - slack, 0) * screen.shrink) - blur
 
 
 @helper
@@ -136,6 +129,7 @@ def screen_listed(
     position = 0
     while position < count:
         norms = pack(X, start, listed, position, screen.scale, screen.offset, panel)
+        slack, blur = norms * screen.slack_per_norm + screen.slack_floor, sqrt(norms) * screen.blur
         rows = load(listed, position, panel)
         next_row = start + item(listed, min(position + lanes_of(panel), count - 1))
         if is_whole and 2 * count < width and X.shape[1] > 4:  # `next_row` misses scattered rows.
@@ -145,7 +139,7 @@ def screen_listed(
         for group in groups:
             score, second, slot = _two_nearest(panel, norms, screen, group, X, next_row)
             if is_whole and n_groups > 1:
-                scatter(bounds, group * width, rows, _at_least(score, norms, screen))
+                scatter(bounds, group * width, rows, _at_least(score, slack, blur, screen))
             better = score < best
             best, rival = select(better, score, best), select(better, second, rival)
             best_slot, best_group = (
@@ -153,7 +147,7 @@ def screen_listed(
                 select(better, group, best_group),
             )
         label = gather(screen.center_in, 0, best_slot) if n_groups > 1 else best_slot
-        upper = _at_most(best, norms, screen)
+        upper = sqrt((maximum(best, 0) + slack) * screen.grow) + blur
         if is_whole and count == width:  # Consecutive rows, for which scattering would cost most.
             store(bounds, n_groups * width + position, upper)
             store(labels, start + position, label)
@@ -162,7 +156,7 @@ def screen_listed(
             scatter(labels, start, rows, label)
         else:
             rival = select(label == gather(labels, start, rows), rival, best)
-        lower = _at_least(rival, norms, screen)
+        lower = _at_least(rival, slack, blur, screen)
         if n_groups == 1 and count == width:
             store(bounds, position, lower)
         else:

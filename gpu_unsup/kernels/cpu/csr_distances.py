@@ -98,19 +98,8 @@ def _values_per_row(matrix: Csr) -> float:
 
 
 def csr_sq_distances_to_assigned(rows: Rows, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return _own_distances(rows, _summarised(centers), labels)
-
-
-def csr_nearest_with_sq_distances(rows: Rows, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distances = CsrDistances(rows)
-    distances.meet(centers)
-    labels = distances.nearest()
-    return labels, _own_distances(rows, distances.centers, labels)
-
-
-def _own_distances(rows: Rows, centers: _Centers, labels: np.ndarray) -> np.ndarray:
     matrix, out = map_arrays(frozen, rows.values), np.empty(rows.shape[0])
-    arguments = centers, frozen(labels), out
+    arguments = _summarised(centers), frozen(labels), out
     ranges = split_rows(len(out), 10 * _values_per_row(matrix))
     for_each(lambda start, stop: _to_assigned(matrix, start, stop, *arguments), ranges)
     return out
@@ -211,12 +200,12 @@ class CsrDistances:
         self._table = np.empty((0, 0))
 
     def meet(self, centers: np.ndarray) -> None:
-        self.centers = _summarised(centers)
-        shape, lanes = (len(self._columns), len(self.centers.sq_norms)), panel_lanes(np.float64)
+        self._centers = _summarised(centers)
+        shape, lanes = (len(self._columns), len(self._centers.sq_norms)), panel_lanes(np.float64)
         if self._table.shape != shape:
             self._table = new_vectors(shape[0] * shape[1] // lanes, np.float64).reshape(shape)
             self._scratch = per_thread(lambda: np.empty(shape[1]))
-        values, columns, table = self.centers.values, self._columns, self._table
+        values, columns, table = self._centers.values, self._columns, self._table
         ranges = split_rows(shape[0], 4 * shape[1])
         for_each(lambda start, stop: _transpose(values, columns, start, stop, table), ranges)
 
@@ -226,12 +215,12 @@ class CsrDistances:
         return labels
 
     def block(self, start: int, stop: int) -> np.ndarray:
-        distances = np.empty((len(self.centers.values), stop - start))
+        distances = np.empty((len(self._centers.values), stop - start))
         self._measure(start, stop, _NO_LABELS, distances)
         return distances
 
     def _measure(self, start: int, stop: int, *outputs: np.ndarray) -> None:
-        inputs = self._lines, self._table, self.centers
+        inputs = self._lines, self._table, self._centers
 
         def measure(low: int, high: int) -> None:
             span = start + low, start + high

@@ -1,11 +1,12 @@
 """How far the centres moved between two passes, and so how far bounds must give way."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gpu_unsup.kernels.cpu.argmin import OUTWARDS, SMALLEST_BOUND, rounded_up
+from gpu_unsup.kernels.cpu.argmin import OUTWARDS, SMALLEST_BOUND
 from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.screen import Screen
 from gpu_unsup.kernels.cpu.tiling import exact_sq_distance
@@ -33,19 +34,24 @@ NO_DRIFT = Drift(np.empty((0, N_FIGURES), np.float32), np.empty(0, np.float32))
 
 
 @kernel
-def _note_moves(screen: Screen, before: np.ndarray, drift: Drift) -> None:
-    for center in range(before.shape[0]):
-        moved = rounded_up(exact_sq_distance(screen.centers, center, before, center), screen)
+def _note_moves(
+    centers: np.ndarray, before: np.ndarray, scale: float, group_of: np.ndarray, drift: Drift
+) -> None:
+    center = 0
+    while center < before.shape[0]:
+        moved = math.sqrt(exact_sq_distance(centers, center, before, center))
+        moved = moved * scale * (1 + OUTWARDS) + SMALLEST_BOUND
         put(drift.by_center, center * N_FIGURES + OWN, moved)
-        if moved > item(drift.by_group, item(screen.group_of, center)):
-            put(drift.by_group, item(screen.group_of, center), moved)
+        if moved > item(drift.by_group, item(group_of, center)):
+            put(drift.by_group, item(group_of, center), moved)
+        center += 1
 
 
 def measure_drift(screen: Screen, before: np.ndarray, n_groups: int, n_rows: int) -> Drift:
     k = len(before)
     figures = np.zeros((k, N_FIGURES), np.float32)
     drift = Drift(figures, np.zeros(n_groups, np.float32))
-    _note_moves(screen, before, drift)
+    _note_moves(screen.centers, before, screen.scale, screen.group_of, drift)
     is_large = n_rows >= max(_ROWS_PER_CENTER_PAIR * k * k, _LEAST_ROWS_FOR_NEIGHBORS)
     if n_groups == 1 and k > 2 * _N_NEIGHBORS and is_large:
         apart = cdist(screen.centers, screen.centers)

@@ -11,13 +11,13 @@ from gpu_unsup.kernels.cpu.drift import N_FIGURES, NO_DRIFT, measure_drift
 from gpu_unsup.kernels.cpu.groups import consecutive_groups, nearby_groups, whole_tiles
 from gpu_unsup.kernels.cpu.panels import new_list, new_vectors, panel_lanes
 from gpu_unsup.kernels.cpu.screen import Frame
+from gpu_unsup.kernels.cpu.sketching import label_by_sketches
 from gpu_unsup.kernels.rows import Rows
 
 _WIDEST_CHUNK = 1024
 _DIRECT_COLUMNS = 4  # Up to here direct differences cost next to nothing more.
 _MOST_CLOSE_CALLS = 0.05  # Past this share, direct differences are cheaper than settling.
 _LEAST_CYCLES_FOR_BOUNDS = 50_000
-_LEAST_ROW_CYCLES_FOR_BOUNDS = 0
 _LEAST_GROUPS = 4
 _GROUP_CYCLES = 48  # A smaller group would cost more in upkeep than it saves.
 _MOST_GROUPS = 128
@@ -41,6 +41,7 @@ class NearestCenters:
     def __init__(self, rows: Rows, n_centers: int, repeated: bool) -> None:
         n, d = rows.shape
         self._X = frozen(rows.values)
+        self._repeated, self._magnitude = repeated, rows.magnitude
         self._frame = Frame(rows)
         self._direct = d <= _DIRECT_COLUMNS
         self._row_cycles = _cycles(n_centers, d)
@@ -58,7 +59,6 @@ class NearestCenters:
         # A row's upper bound and each of its groups take as much memory as its label.
         affordable_groups = working_memory() // self._labels.nbytes - 1
         worthwhile = repeated and n * self._row_cycles >= _LEAST_CYCLES_FOR_BOUNDS
-        worthwhile = worthwhile and self._row_cycles >= _LEAST_ROW_CYCLES_FOR_BOUNDS
         self._most_groups = affordable_groups if worthwhile else 0
         self._bounds: np.ndarray | None = None
         self._bounded_centers: np.ndarray | None = None  # What the bounds are valid for.
@@ -74,6 +74,9 @@ class NearestCenters:
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
         centers = frozen(centers)
+        labels = self._labels[: len(self._X)]
+        if not self._repeated and label_by_sketches(self._X, centers, self._magnitude, labels):
+            return labels
         if self._most_groups < 1 or self._passes_without_bounds > 0:
             self._passes_without_bounds -= 1
             self._label(centers, None, None)
@@ -86,7 +89,7 @@ class NearestCenters:
             self._label(centers, before, self._bounds)
             if before is not None:
                 self._pause_bounds_unless_they_pay()
-        return self._labels[: len(self._X)]
+        return labels
 
     def _new_bounds(self, n_chunks: int) -> np.ndarray:
         return np.zeros((n_chunks, self._groups.n_groups + 1, self._width), np.float32)

@@ -3,7 +3,7 @@
 Rows and centres are shifted to the data's middle and scaled by a power of two. For a row x and a
 centre at true squared distance D2, the screen's value S obeys
 
-    |S - D2| <= relative * D2 + absolute * |x|^2 + floor
+    |S - E2| <= relative * E2 + absolute * |x|^2 + floor,  where |E - D| <= blur * |x|,
 
 with the constants of `_error_terms`. The centre's norm does not appear, so an outlier costs only
 its own row any precision. docs/precision.md has the derivation.
@@ -33,7 +33,8 @@ from gpu_unsup.kernels.rows import Rows
 _ROUNDING = 2.0**-24
 _SCALED_EXPONENT = 40  # Squares stay finite, and 2**100 of range remains below them.
 _PADDING_COORDINATE = 2.0**62  # Farther than any scaled row, yet with a finite square.
-_ORIGIN_SAMPLE = 15
+# Uneven steps, since evenly spaced rows could all be of one kind in periodic data.
+_ORIGIN_SAMPLE = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47]) % 1
 
 
 class Screen(NamedTuple):
@@ -48,12 +49,13 @@ class Screen(NamedTuple):
     group_of: np.ndarray  # int32 (k,), by centre
     group_size: int  # A multiple of TILE
     direct: bool  # Which tile to use
-    # D2 lies between (score - slack) * shrink and (score + slack) * grow,
+    # E2 lies between (score - slack) * shrink and (score + slack) * grow,
     # where slack = slack_per_norm * |x|^2 + slack_floor.
     shrink: float
     grow: float
     slack_per_norm: float
     slack_floor: float
+    blur: float
 
 
 class Groups(NamedTuple):
@@ -71,54 +73,53 @@ class Frame:
 
     def __init__(self, rows: Rows) -> None:
         X = rows.values
-        sample = np.sort(X[:: ceil_div(len(X), _ORIGIN_SAMPLE)], axis=0)
+        places = (_ORIGIN_SAMPLE[: len(X)] * len(X)).astype(np.intp)
+        sample = np.sort(X.take(places, axis=0), axis=0)
         origin = sample[len(sample) // 2]  # A median, which outliers cannot drag away.
         self.scale = 2.0 ** (_SCALED_EXPONENT - math.frexp(rows.magnitude)[1])
         self._offset = origin * -self.scale
 
     def screen(self, centers: np.ndarray, groups: Groups, *, direct: bool) -> Screen:
         n_slots, d = len(groups.center_in), centers.shape[1]
-        screen = Screen(
-            centers,
-            self.scale,
-            self._offset,
-            np.empty((n_slots, d), np.float32),
-            np.empty(n_slots, np.float32),
-            groups.center_in,
-            groups.group_of,
-            groups.size,
-            direct,
-            *_error_terms(d, direct),
-        )
-        _fill_points(screen)
-        return screen
+        points, half_norms = np.empty((n_slots, d), np.float32), np.empty(n_slots, np.float32)
+        seen = centers, self.scale, self._offset, points, half_norms
+        _fill_points(*seen, groups.center_in)
+        return Screen(*seen, *groups, direct, *_error_terms(d, direct))
 
 
 @kernel
-def _fill_points(screen: Screen) -> None:
-    k, d = screen.centers.shape
-    for slot in range(screen.points.shape[0]):
-        center, norms = item(screen.center_in, slot), splat(0, screen.centers)
+def _fill_points(
+    centers: np.ndarray,
+    scale: float,
+    offset: np.ndarray,
+    points: np.ndarray,
+    half_norms: np.ndarray,
+    center_in: np.ndarray,
+) -> None:
+    k, d = centers.shape
+    for slot in range(points.shape[0]):
         for column in range(d):
             value = _PADDING_COORDINATE if column == 0 else 0.0
             if slot < k:
-                value = item(screen.centers, center * d + column) * screen.scale
-                value += item(screen.offset, column)
-            put(screen.points, slot * d + column, value)
-        for column in range(0, d, lanes_of(norms)):
+                value = item(centers, item(center_in, slot) * d + column) * scale
+                value += item(offset, column)
+            put(points, slot * d + column, value)
+        norms, column = splat(0, centers), 0
+        while column < d:
             inside = first_lanes(d - column, norms)
-            rounded = as_float64(load_where(screen.points, slot * d + column, inside))
+            rounded = as_float64(load_where(points, slot * d + column, inside))
             norms = fma(rounded, rounded, norms)
-        put(screen.half_norms, slot, total(norms) / 2)
+            column += lanes_of(norms)
+        put(half_norms, slot, total(norms) / 2)
 
 
 @cache
-def _error_terms(d: int, direct: bool) -> tuple[float, float, float, float]:
+def _error_terms(d: int, direct: bool) -> tuple[float, ...]:
     if direct:
-        units, relative, absolute = 1.0, (d + 64) * _ROUNDING + 2.0**-12, 2.0**-33
+        units, roundings = 1.0, (d + 64, 0, 2.5)
     else:  # The expanded tile holds half of S.
-        units, relative, absolute = 2.0, (4 * d + 64) * _ROUNDING, (3.5 * d + 24) * _ROUNDING
-    compounding = math.exp(min(relative, 1.0))  # Errors of errors.
-    relative, absolute = relative * compounding, absolute * compounding
+        units, roundings = 2.0, (4 * d + 64, 3.5 * d + 24, 0)
+    compounding = math.exp(min(roundings[0] * _ROUNDING, 1.0))  # Errors of errors.
+    relative, absolute, blur = (count * _ROUNDING * compounding for count in roundings)
     grow = units / (1 - relative) if relative < 1 else math.inf
-    return units / (1 + relative), grow, absolute / units, (d + 8) * 2.0**-120
+    return units / (1 + relative), grow, absolute / units, (d + 8) * 2.0**-120, blur

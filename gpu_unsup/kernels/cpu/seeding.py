@@ -30,7 +30,7 @@ from gpu_unsup.kernels.cpu.vectors import (
     lanes_of,
     load,
     load_where,
-    maximum,
+    minimum,
     put,
     scatter,
     select,
@@ -41,7 +41,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 from gpu_unsup.kernels.rows import Rows
 
 _BLOCK = 1024
-_FLAG_BITS = 31  # Trials past this many share flags, which costs time but not correctness.
+_LAST_FLAG = 15  # Later trials share flags, which costs time but not correctness.
 _TRYING = -1
 
 
@@ -87,7 +87,7 @@ def _sweep(
                 wanted = gather(safe, 0, load(owner, at, panel)) < load(closest, at, panel)
                 store(flags, at, splat(0, lane_numbers(panel)))
             else:
-                wanted = (load(flags, at, panel) & (1 << accepted % _FLAG_BITS)) > 0
+                wanted = (load(flags, at, panel) & (1 << (accepted & _LAST_FLAG))) > 0
             count = append_lanes(listed, count, wanted, row)
             row += lanes
         pad_list(listed, count)
@@ -109,10 +109,10 @@ def _sweep(
                 if is_trying:
                     for j in range(TILE):
                         at = (first + j) * lanes
-                        gain = maximum(as_float64(before) - as_float64(tile[j]), 0)
+                        gain = as_float64(before) - as_float64(minimum(tile[j], before))
                         store(lane_gains, at, fma(gain, weight, load(lane_gains, at, nothing)))
-                        bit = 1 << (first + j) % _FLAG_BITS
-                        closer = select(tile[j] < before, closer | bit, closer)
+                        bit = 1 << ((first + j) & _LAST_FLAG)
+                        closer = closer | select(tile[j] < before, splat(bit, rows), 0)
                 else:
                     after = tile[accepted - first]
                     scatter(closest, start, rows, select(after < before, after, before))
@@ -140,53 +140,48 @@ def _sweep(
 
 
 @kernel
-def _put_forward(
-    X: np.ndarray,
-    candidates: np.ndarray,
-    points: np.ndarray,
-    seeds: np.ndarray,
-    margin: float,
-    safe: np.ndarray,
+def _mark_safe(
+    X: np.ndarray, candidates: np.ndarray, seeds: np.ndarray, margin: float, safe: np.ndarray
 ) -> None:
-    """Copy the candidates to `points`, and mark what is safe from them around each of `seeds`."""
-    d = X.shape[1]
     for point in range(candidates.shape[0]):
-        row = item(candidates, point)
-        for column in range(d):
-            put(points, point * d + column, item(X, row * d + column))
         for seed in range(seeds.shape[0]):
-            reach = exact_sq_distance(X, row, seeds, seed) * margin
+            reach = exact_sq_distance(X, item(candidates, point), seeds, seed) * margin
             if point == 0 or reach < item(safe, seed):
                 put(safe, seed, reach)
 
 
 @kernel
 def _sample(
-    weights: np.ndarray, n_rows: int, state: _State, fractions: np.ndarray, out: np.ndarray
+    weights: np.ndarray,
+    closest: np.ndarray,
+    costs: np.ndarray,
+    fractions: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Walk the blocks, then one block's rows. Rounding can only end on the last with a cost."""
-    costs, whole = state.costs, 0.0
-    for block in range(costs.shape[0]):
+    whole, block, trial = 0.0, 0, 0
+    while block < costs.shape[0]:
         whole += item(costs, block)
-    for trial in range(fractions.shape[0]):
-        chosen, passed = 0, 0.0
+        block += 1
+    while trial < fractions.shape[0]:
+        chosen, passed, block = 0, 0.0, 0
         left = target = item(fractions, trial) * whole
-        for block in range(costs.shape[0]):
+        while block < costs.shape[0] and (passed < target or passed == 0):
             if item(costs, block) > 0:
                 chosen, left = block, target - passed
                 passed += item(costs, block)
-                if passed >= target:
-                    break
+            block += 1
         found, passed, row = 0, 0.0, chosen * _BLOCK
-        while row < n_rows and row < chosen * _BLOCK + _BLOCK:
-            cost = item(state.closest, row) * (item(weights, row) if weights.shape[0] else 1.0)
+        while row < chosen * _BLOCK + _BLOCK and (passed < left or passed == 0):
+            cost = item(closest, row) + 0.0
+            if cost > 0 and weights.shape[0]:
+                cost *= item(weights, row)
             if cost > 0:
                 found = row
                 passed += cost
-                if passed >= left:
-                    break
             row += 1
         put(out, trial, found)
+        trial += 1
 
 
 class SeedSearch:
@@ -219,12 +214,14 @@ class SeedSearch:
 
     def sample(self, fractions: np.ndarray) -> np.ndarray:
         out = np.empty(len(fractions), np.int64)
-        _sample(self._weights, len(self._X), self._state, fractions, out)
+        _sample(self._weights, self._state.closest, self._state.costs, fractions, out)
         return out
 
     def gains(self, candidates: np.ndarray) -> np.ndarray:
-        seeds = self._seeds[: self._n_seeds * self._prunes]
-        _put_forward(self._X, candidates, self._points, seeds, self._margin, self._state.safe)
+        self._points[: len(candidates)] = self._X.take(candidates, axis=0)
+        if self._prunes:
+            seeds = self._seeds[: self._n_seeds]
+            _mark_safe(self._X, candidates, seeds, self._margin, self._state.safe)
         self._sweep(_TRYING, len(self._points))
         return np.add.reduce(self._state.gains)[: len(candidates)]
 

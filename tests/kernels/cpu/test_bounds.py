@@ -7,7 +7,7 @@ import pytest
 
 from gpu_unsup import config_context
 from gpu_unsup._core.device import CPU
-from gpu_unsup.kernels.cpu import nearest, seeding
+from gpu_unsup.kernels.cpu import drift, nearest, seeding
 from gpu_unsup.kernels.csr import csr_distances
 from gpu_unsup.kernels.means import cluster_means
 from gpu_unsup.kernels.nearest import nearest_centers
@@ -22,6 +22,7 @@ SHAPES = [(4001, 2, 15), (1500, 9, 11), (900, 30, 110)]
 @pytest.fixture
 def always_bounded(monkeypatch):
     monkeypatch.setattr(nearest, "_LEAST_CYCLES_FOR_BOUNDS", 0)
+    monkeypatch.setattr(drift, "_LEAST_ROWS_FOR_NEIGHBORS", 0)
 
 
 @pytest.fixture
@@ -79,6 +80,20 @@ def test_bounds_that_do_not_pay_are_dropped_and_later_retried(screened_shares):
     assert sum(used_bounds[8:16]) <= 2
     assert used_bounds[-1]
     checks.assert_nearest(labels, case, centers)
+
+
+@pytest.mark.parametrize("period", [2, 3, 20])
+def test_rows_with_a_sentinel_are_seldom_close_calls(monkeypatch, period):
+    X = blobs(15 * 600, 6, 12)[0]
+    X[::period, 0] = -999_999
+    case, counts, label_rows = Case(X, X[:60].copy(), None, False), [], nearest.label_rows
+    search = nearest_centers(case.rows_on(CPU), 60)
+    search.assign(case.centers)
+    monkeypatch.setattr(
+        nearest, "label_rows", lambda *given: counts.append(label_rows(*given)) or counts[-1]
+    )
+    checks.assert_nearest(search.assign(case.centers), case, case.centers)
+    assert sum(n_close for _, n_close in counts) < 0.8 * len(X) / period
 
 
 def test_small_inputs_keep_no_bounds(screened_shares):
