@@ -5,9 +5,12 @@ from unittest.mock import Mock, patch
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 from gpu_unsup._algorithms.neighbors import approximate
+from gpu_unsup._algorithms.neighbors.rough_centers import rough_centers
 from gpu_unsup._core.device import CPU
 from gpu_unsup.kernels.cpu import cells
 from gpu_unsup.kernels.index import build_index
@@ -59,6 +62,18 @@ def test_every_backend_gives_other_rows_at_their_true_distances(backend):
     assert (indices != np.arange(len(X))[:, None]).all()
     assert (np.diff(distances) >= 0).all()
     assert_allclose(distances, np.linalg.norm(X.astype(float)[indices] - X[:, None], axis=2))
+
+
+@pytest.mark.parametrize(("offset", "outlier"), [(0, 0), (1e5, 0), (0, 1e7)])
+def test_rough_centers_are_nearly_as_good_as_those_of_k_means(backend, offset, outlier):
+    X, device = curved(400, 6, dimensions=3) + np.float32(offset), backend.device
+    X[np.random.RandomState(0).permutation(400)[0]] += outlier  # It starts the first centre.
+    rows = Rows(device.put(X), device, float(np.abs(X).max()))
+    centers, shares = rough_centers(rows, 10, np.random.RandomState(0))
+    squares = cdist(X, device.read(centers), "sqeuclidean")
+    converged = KMeans(10, random_state=0).fit(X.astype(float))
+    assert squares.min(axis=1).sum() < 1.25 * converged.inertia_
+    assert_allclose(shares, np.bincount(squares.argmin(axis=1), minlength=10) / 400, atol=0.03)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.kmeans.lloyd import lloyd
+from gpu_unsup._algorithms.neighbors.rough_centers import rough_centers
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import blocks_within_budget
 from gpu_unsup._core.device import Array
@@ -24,15 +24,13 @@ from gpu_unsup.kernels.lists import past_own
 from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows, largest_magnitude
 from gpu_unsup.kernels.space import Space
-from gpu_unsup.kernels.take import rows_as_centers, take_rows
+from gpu_unsup.kernels.take import take_rows
 from gpu_unsup.kernels.unit import unit_rows
 
 _RECALL = 0.95
 _SAMPLE_ROWS = 400
 _OUTLINE_AXES = 128  # For rows over twice as wide
 _CELL_AXES = 48  # Of an outline's, those that the cells are cut along
-_TRAINING_ROWS_PER_CELL = 40
-_ITERATIONS = 6
 _MOST_PROBES = 256
 _ROUNDING = 1 + 1e-12  # Between sums in different orders
 _FEWEST_PROBES = 4  # Only for the first guess at the work
@@ -128,14 +126,10 @@ class _Sample:
 
 class _Partition:
     def __init__(self, rows: Rows, n_cells: int, random_state: np.random.RandomState) -> None:
-        self._rows = rows
-        self._n_cells, device, n = n_cells, rows.device, rows.shape[0]
-        chosen = random_state.permutation(n)[: _TRAINING_ROWS_PER_CELL * n_cells].astype(np.int64)
-        start = rows_as_centers(rows, device.put(chosen[:n_cells]))
-        training = take_rows(rows, device.put(chosen))
-        fit = lloyd(training, start, max_iter=_ITERATIONS, tol=0, dtype_name="float64")
-        self._shares = np.bincount(device.read(fit.labels), minlength=n_cells) / len(chosen)
-        self._centers = build_index(Space(Rows(fit.centers, device, rows.magnitude), "sqeuclidean"))
+        self._rows, self._n_cells = rows, n_cells
+        centers, self._shares = rough_centers(rows, n_cells, random_state)
+        points = Rows(centers, rows.device, rows.magnitude)
+        self._centers = build_index(Space(points, "sqeuclidean"))
 
     def forecast(self, sample: _Sample, is_in_sight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For 1, 2, ... probes: a recall that is two standard errors safe, and pairs per row."""
