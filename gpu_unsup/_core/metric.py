@@ -40,6 +40,9 @@ class Metric(NamedTuple):
         return self.name == "precomputed"
 
 
+CORRELATION = Metric("correlation", {})
+
+
 def resolve_metric(
     metric: Any, params: Mapping[str, Any] | None = None, p: float | None = None
 ) -> Metric:

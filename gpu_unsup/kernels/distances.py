@@ -36,14 +36,22 @@ def distances_to_all(rows: Rows, centers: Array, metric: str = "euclidean") -> A
 
 
 def distances_between(rows: Rows, centers: Array, metric: str) -> Array:
-    """As `distances_to_all`, for dense rows and other centres of their dtype, to ten roundings.
+    """As `distances_to_all`, for dense rows and centres of their dtype, by quicker means.
 
-    A GPU takes many wide rows through a matrix product, so a distance's last bits may depend on
-    the other rows. Equal rows are still at exactly 0, and small whole numbers stay exact.
+    Many wide rows go through the expanded square, except for pairs where it cancels. That is right
+    to ten roundings in float32 and 1e-12 in float64, and the last bits may depend on the other
+    rows. Equal rows are still at exactly 0, small whole numbers stay exact, and the distances
+    among `rows.values` itself are symmetric.
     """
-    if rows.device is CPU:
+    if centers is rows.values and rows.device is not CPU:
         return distances_to_all(rows, centers, metric)
     return bodies_for(rows.device, "expanded").distances_between(rows, centers, TUNED.index(metric))
+
+
+def chebyshev_distances(rows: Rows, others: Array) -> Array:
+    """As `distances_to_all`, for dense rows on the CPU alone."""
+    bodies = bodies_for(CPU, "distances")
+    return bodies.distances_to_all(rows, others, bodies.CHEBYSHEV)
 
 
 class CsrPairs(Protocol):

@@ -24,18 +24,19 @@ from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.space import Space
 
-MOST_NEIGHBORS = 1024
+MOST_NEIGHBORS = 1024  # That every device's index can find
 
 
 class Index(Protocol):
     space: Space
+    most_neighbors: float
     overhead: int  # Columns of pairs that the device could measure while the host plans a search
 
     def nearest(self, queries: Space, k: int, *, skip_own: bool = False) -> tuple[Array, Array]:
         """Each query's k closest rows, in order of distance and then of number.
 
         Returns float64 distances and int64 rows, both of shape (m, k). With `skip_own`, which
-        needs the index's own space, no row is its own neighbour. k is at most `MOST_NEIGHBORS`,
+        needs the index's own space, no row is its own neighbour. k is at most `most_neighbors`,
         and at most the number of rows that can be found.
         """
 

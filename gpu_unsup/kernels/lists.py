@@ -19,6 +19,25 @@ def sorted_lists(lists: Lists, device: Device) -> Lists:
     return bodies_for(device, "lists").sorted_lists(lists, device)
 
 
+def entries_within(block: Array, radius: float, device: Device) -> Lists:
+    """The entries of a matrix that are at most `radius`, which its dtype holds. The host waits."""
+    return bodies_for(device, "choosing").entries_within(block, radius, device)
+
+
+def least_entries(block: Array, k: int, device: Device) -> tuple[Array, Array]:
+    """The k least of each line of a matrix with no NaN, as `closest_of`. The host waits."""
+    return bodies_for(device, "choosing").least_entries(block, k, device)
+
+
+def closest_of(lists: Lists, k: int, device: Device) -> tuple[Array, Array]:
+    """The distances and indices of the k closest in each line, which must have that many."""
+    xp, lists = device.xp, sorted_lists(lists, device)
+    entries = lists.offsets[:-1, None] + xp.arange(k, dtype=xp.int64, device=device.handle)
+    entries = xp.reshape(entries, (-1,))
+    distances, indices = (xp.reshape(xp.take(array, entries), (-1, k)) for array in lists[:2])
+    return distances, indices
+
+
 def line_of_each_entry(offsets: Array, device: Device) -> Array:
     """The int64 number of the line that each entry is in. The host waits."""
     xp = device.xp

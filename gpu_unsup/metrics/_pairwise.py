@@ -44,7 +44,7 @@ def pairwise_distances(
     Y : array, frame or sparse matrix of shape (n_samples_Y, n_features), default=None
         None means `X`.
     metric : str or callable, default="euclidean"
-        "euclidean", "sqeuclidean", "cosine", "haversine" and "manhattan" are tuned, and run on
+        "euclidean", "sqeuclidean", "cosine", "correlation", "haversine" and "manhattan" run on
         either device. SciPy's other metrics, and a function of two rows, run on the host.
         With "precomputed", `X` is checked and returned.
     n_jobs : int, default=None

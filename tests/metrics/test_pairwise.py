@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 from sklearn import metrics as sklearn
 
 from gpu_unsup import (
@@ -125,3 +126,37 @@ def test_wide_rows_among_themselves_fill_both_triangles(backend):
     assert_allclose(
         pairwise_distances(X, device=backend.option), reference(X, X, "euclidean"), rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("metric", ["canberra", "chebyshev", "braycurtis", "seuclidean"])
+def test_patches_of_scipys_metrics_keep_its_bits(metric):
+    X = np.random.default_rng(0).random((600, 5))
+    options = {"V": X.var(axis=0)} if metric == "seuclidean" else {}
+    for first, second in (X, X), (X[:300], X), (X[:1], X), (X, X[:2]):
+        found = pairwise_distances(first, second, metric, device="cpu", **options)
+        assert_array_equal(found, cdist(first, second, metric, **options))
+
+
+def test_correlation_far_from_the_origin(backend):
+    X = np.random.default_rng(0).integers(0, 99, (40, 7)).astype(float)
+    found = pairwise_distances(X + 1e12, X[:9], "correlation", device=backend.option)
+    assert_allclose(found, cdist(X, X[:9], "correlation"), atol=1e-14)
+    X[3] = 2
+    found = pairwise_distances(X[:2], X, "correlation", device=backend.option)
+    assert_array_equal(np.isnan(found).nonzero()[1], [3, 3])
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_wide_float64_rows_that_nearly_coincide(offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(301, 70)) + offset
+    X[200:220] = X[:20] + np.logspace(-12, 0, 20)[:, None] * rng.normal(size=(20, 70))
+    X[-1] = X[7]
+    square, oblong = (pairwise_distances(X, Y, device="cpu") for Y in (None, X[3:].copy()))
+    assert_allclose(square, cdist(X, X), rtol=1e-12)
+    assert_array_equal(square, square.T)
+    assert_array_equal(square[-1], square[7])
+    assert_array_equal(oblong, square[:, 3:])
+    whole = (9 * X).round()
+    found = pairwise_distances(whole, metric="sqeuclidean", device="cpu")
+    assert_array_equal(found, cdist(whole, whole, "sqeuclidean"))

@@ -57,6 +57,12 @@ _RECIPES = {
         haversine_distances,
         np.asarray,
     ),
+    "correlation": (
+        lambda r, n: r.normal(3, size=(n, 5)),
+        {"metric": "correlation"},
+        "correlation",
+        np.asarray,
+    ),
     "chebyshev": (_grid, {"metric": "chebyshev"}, "chebyshev", np.asarray),
     "callable": (_grid, {"metric": lambda a, b: abs(a - b).sum()}, "cityblock", np.asarray),
     "narrow csr": (_grid, {}, cdist, csr_array),

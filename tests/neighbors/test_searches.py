@@ -8,8 +8,9 @@ from scipy.spatial.distance import cdist
 from sklearn import config_context
 
 from gpu_unsup import NearestNeighbors
-from gpu_unsup._algorithms.neighbors import lists, minkowski
+from gpu_unsup._algorithms.neighbors import minkowski
 from gpu_unsup._core.device import CPU
+from gpu_unsup.kernels import lists
 from gpu_unsup.kernels.cpu import index
 from gpu_unsup.kernels.lists import Lists, sorted_lists
 from gpu_unsup.kernels.rows import Rows
@@ -188,3 +189,10 @@ def test_lists_of_every_length_are_sorted(backend):
     order = np.lexsort((indices, distances, np.repeat(np.arange(len(lengths)), lengths)))
     assert_array_equal(device.read(found.indices), indices[order])
     assert_array_equal(device.read(found.distances), distances[order])
+
+
+def test_correlation_refuses_constant_rows():
+    X = np.random.default_rng(0).random((20, 4))
+    for fitted, new in (X, np.ones((1, 4))), (np.r_[X, np.ones((1, 4))], X):
+        with pytest.raises(ValueError, match="'correlation' gives NaN"):
+            NearestNeighbors(metric="correlation").fit(fitted).kneighbors(new)

@@ -4,10 +4,22 @@ from collections.abc import Iterator
 
 from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._algorithms.distances.host import HostDistances
-from gpu_unsup._algorithms.distances.tuned import TunedDistances
+from gpu_unsup._algorithms.distances.tuned import TunedDistances, centred
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.metric import Metric
+from gpu_unsup._core.metric import CORRELATION, Metric
+from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.rows import Rows
+
+
+def distances_for(
+    queries: Rows, rows: Rows | None, metric: Metric
+) -> TunedDistances | HostDistances:
+    """What measures under a metric other than "precomputed"; `rows=None` means the queries."""
+    if metric == CORRELATION:
+        first, second = centred(queries), rows and centred(rows)
+        if first and (second or not rows):
+            return TunedDistances(first, second, Metric("cosine", {}))
+    return (TunedDistances if metric.is_tuned else HostDistances)(queries, rows, metric)
 
 
 def distance_blocks(
@@ -26,7 +38,7 @@ def distance_blocks(
         check_precomputed(queries, n_rows)
         yield from ((start, stop, queries.values[start:stop, :]) for start, stop in spans)
     else:
-        distances = (TunedDistances if metric.is_tuned else HostDistances)(queries, rows, metric)
+        distances = distances_for(queries, rows, metric)
         yield from ((start, stop, distances.block(start, stop)) for start, stop in spans)
 
 
@@ -47,7 +59,10 @@ def check_precomputed_shape(distances: Rows, n_rows: int) -> None:
 def check_precomputed(distances: Rows, n_rows: int) -> None:
     """Raise unless these are dense, non-negative distances to `n_rows` rows. The host waits."""
     check_precomputed_shape(distances, n_rows)
-    least = distances.device.read(distances.device.xp.min(distances.values))
+    device, values, minima = distances.device, distances.values, []
+    spans = blocks_for(device, values.shape[0], values.shape[1])
+    each_block(device, lambda i, j: minima.append(device.xp.min(values[i:j, :])), spans)
+    least = device.read(device.xp.min(device.xp.stack(minima)))
     if least < 0:
         raise ValueError(
             f"Negative values in data passed as precomputed distances, down to {least:.3g}. "

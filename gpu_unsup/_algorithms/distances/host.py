@@ -9,16 +9,21 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from gpu_unsup._core.device import Array
+from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.device import CPU, Array
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup._core.metric import TUNED, Metric
+from gpu_unsup._core.pool import for_each
 from gpu_unsup.kernels.dense import densified
+from gpu_unsup.kernels.distances import chebyshev_distances
 from gpu_unsup.kernels.rows import Rows
 
 _BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _NUMERIC = ("braycurtis", "canberra", "chebyshev", "correlation", "hamming", "jensenshannon")
 _NAMES = (*TUNED, *_BOOLEAN, *_NUMERIC, "mahalanobis", "matching", "minkowski", "seuclidean")
+_CHEBYSHEV = Metric("chebyshev", {})
+_PATCH = 256  # The side of a thread's square of distances, which stays in cache to be mirrored
 
 
 class HostDistances:
@@ -42,7 +47,7 @@ class HostDistances:
         distances = self._between(start, stop)
         if self._is_square:
             np.fill_diagonal(distances[:, start:], 0)
-        if np.isnan(distances).any():
+        if self._metric != _CHEBYSHEV and np.isnan(distances).any():
             query, row = np.argwhere(np.isnan(distances))[0]
             raise ValueError(
                 f"The metric {self._metric.name!r} gives NaN between rows {start + query} and "
@@ -60,13 +65,37 @@ class HostDistances:
     def _between(self, start: int, stop: int) -> np.ndarray:
         queries, rows = self._queries[start:stop], self._rows
         is_symmetric = self._is_square and len(queries) == len(rows)
+        if self._metric == _CHEBYSHEV:
+            return chebyshev_distances(Rows(queries, CPU, 0.0), rows)
         if not callable(self._metric.name):
-            if is_symmetric:
-                return squareform(pdist(rows, **self._options))
-            return cdist(queries, rows, **self._options)
+            return _by_scipy(queries, rows, is_symmetric, self._options)
         if is_symmetric:
             return squareform(_call(self._function, combinations(rows, 2)))
         return _call(self._function, product(queries, rows)).reshape(len(queries), len(rows))
+
+
+def _by_scipy(
+    queries: np.ndarray, rows: np.ndarray, is_symmetric: bool, options: dict[str, Any]
+) -> np.ndarray:
+    """In patches on the pool, since SciPy releases the GIL."""
+    (m, n), out = (len(queries), len(rows)), np.empty((len(queries), len(rows)))
+
+    def fill(start: int, stop: int, first: int, last: int) -> None:
+        if is_symmetric and start == first:
+            out[start:stop, first:last] = squareform(pdist(rows[first:last], **options))
+            return
+        out[start:stop, first:last] = patch = cdist(
+            queries[start:stop], rows[first:last], **options
+        )
+        if is_symmetric:
+            out[first:last, start:stop] = patch.T
+
+    height, width = (_PATCH**2 // min(other, _PATCH) for other in (n, m))
+    patches = product(row_blocks(m, height), row_blocks(n, width))
+    for_each(
+        fill, [(*down, *across) for down, across in patches if not is_symmetric or down <= across]
+    )
+    return out
 
 
 def _check_options(row: np.ndarray, options: dict[str, Any]) -> None:

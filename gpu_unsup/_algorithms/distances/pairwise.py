@@ -1,8 +1,7 @@
 """The whole matrix of distances, and each query's closest row."""
 
-from gpu_unsup._algorithms.distances.blocks import distance_blocks
-from gpu_unsup._algorithms.distances.host import HostDistances
-from gpu_unsup._algorithms.distances.tuned import FROM_SQUARED, TunedDistances, alike, points_of
+from gpu_unsup._algorithms.distances.blocks import distance_blocks, distances_for
+from gpu_unsup._algorithms.distances.tuned import FROM_SQUARED, alike, points_of
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
@@ -15,8 +14,7 @@ _FEWEST_TO_SCREEN = 16  # Queries that repay preparing the rows as centres.
 
 def distance_matrix(queries: Rows, rows: Rows | None, metric: Metric, dtype: object) -> Array:
     """All the distances as `dtype`, one of the device's; `rows=None` means the queries."""
-    distances = (TunedDistances if metric.is_tuned else HostDistances)(queries, rows, metric)
-    return distances.whole(dtype)
+    return distances_for(queries, rows, metric).whole(dtype)
 
 
 def closest_rows(queries: Rows, rows: Rows, metric: Metric) -> tuple[Array, Array]:

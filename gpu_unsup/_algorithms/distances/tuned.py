@@ -55,6 +55,21 @@ def points_of(rows: Rows, metric: str, *, wide: bool = False) -> tuple[Rows, Arr
     return as_float64(rows).unweighted() if wide else rows.unweighted(), None
 
 
+def centred(rows: Rows) -> Rows | None:
+    """Float64 rows less their own means: their cosine distance is the rows' correlation distance.
+
+    None for sparse rows, or if one is constant, and so has no such distance. The host waits.
+    """
+    if rows.is_sparse:
+        return None
+    xp, values = rows.device.xp, rows.widened().values
+    values = values - values[:, :1]  # Far from the origin, a mean's rounding would show.
+    if not rows.device.read(xp.all(xp.any(values != 0, axis=1))):
+        return None
+    values -= xp.mean(values, axis=1, keepdims=True)
+    return Rows(values, rows.device, 2 * rows.magnitude)
+
+
 def alike(queries: Rows, rows: Rows) -> tuple[Rows, Rows]:
     """Both in one dtype, and with a magnitude that covers both."""
     if rows.dtype != queries.dtype:
@@ -102,7 +117,7 @@ class TunedDistances:
         """Every distance as `dtype`, with no temporary of that size."""
         device, m, n = self._rows.device, self._queries.shape[0], self._rows.shape[0]
         if not (self._has_blanks or self._is_mixed) and (self._pairs or self._rows.dtype == dtype):
-            if self._pairs or self._is_square:
+            if self._pairs:
                 return self._measure(0, m, dtype)
             return distances_between(self._queries, self._rows.values, self._metric)
         matrix = device.empty((m, n), dtype)

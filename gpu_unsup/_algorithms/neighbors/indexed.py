@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from gpu_unsup._algorithms.distances.tuned import centred
 from gpu_unsup._algorithms.neighbors.approximate import Graph, approximate_neighbors
 from gpu_unsup._algorithms.neighbors.lists import lengths_of, offsets_of, with_own
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.metric import Metric
+from gpu_unsup._core.metric import CORRELATION, Metric
 from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.index import MOST_NEIGHBORS, build_index
 from gpu_unsup.kernels.lists import Lists
@@ -21,9 +22,9 @@ class IndexedSearch(Search):
     for blank queries are known without a search.
     """
 
-    def __init__(self, rows: Rows, metric: Metric) -> None:
+    def __init__(self, rows: Rows, metric: Metric, space: Space | None = None) -> None:
         super().__init__(rows, metric)
-        self.index = build_index(space_of(rows, metric.name))
+        self.index = build_index(space or space_of(rows, metric.name))
 
     def serves(self, queries: Space, radius: float) -> bool:
         """Whether blank rows, if there are any, are out of reach."""
@@ -32,7 +33,7 @@ class IndexedSearch(Search):
     def nearest(
         self, queries: Rows | None, k: int, *, skip_own: bool = False
     ) -> tuple[Array, Array]:
-        if k > MOST_NEIGHBORS:
+        if k > self.index.most_neighbors:
             return super().nearest(queries, k, skip_own=skip_own)
         space = self._space_of(queries)
         return self._mended(space, *self.index.nearest(space, k, skip_own=skip_own), skip_own)
@@ -94,3 +95,18 @@ class IndexedSearch(Search):
             apart = xp.astype(ranks >= 0, xp.float64)
         blank = queries.blank[:, None]
         return xp.where(blank, apart, distances), xp.where(blank, lowest, indices)
+
+
+class CorrelationSearch(IndexedSearch):
+    """Under "cosine", among the `points` that are the rows less their own means."""
+
+    def __init__(self, rows: Rows, points: Rows) -> None:
+        super().__init__(rows, CORRELATION, space_of(points, "cosine"))
+
+    def _space_of(self, queries: Rows | None) -> Space:
+        points = queries and centred(densified(queries, "The correlation distance"))
+        if queries and not points:
+            raise ValueError(
+                "The metric 'correlation' gives NaN for a constant row, and X has one. Drop it."
+            )
+        return super()._space_of(points)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gpu_unsup._core.device import Array, Device
-from gpu_unsup.kernels.lists import Lists, line_of_each_entry, sorted_lists
+from gpu_unsup.kernels.lists import Lists, line_of_each_entry
 
 
 def offsets_of(lengths: Array, device: Device) -> Array:
@@ -28,11 +28,9 @@ def chosen_entries(lists: Lists, chosen: Array, device: Device) -> Lists:
     return Lists(xp.take(lists.distances, entries), xp.take(lists.indices, entries), offsets)
 
 
-def without_own(lists: Lists, device: Device, owners: Array | None = None) -> Lists:
-    """Drop from each line the row that it belongs to: that of its number, or else of `owners`."""
-    lines = line_of_each_entry(lists.offsets, device)
-    own = lines if owners is None else device.xp.take(owners, lines)
-    return chosen_entries(lists, lists.indices != own, device)
+def without_own(lists: Lists, device: Device) -> Lists:
+    """Drop from each line the row of its own number."""
+    return chosen_entries(lists, lists.indices != line_of_each_entry(lists.offsets, device), device)
 
 
 def with_own(lists: Lists, lacking: Array, device: Device) -> Lists:
@@ -59,12 +57,3 @@ def joined(parts: Iterable[Lists], device: Device) -> Lists:
         )
     )
     return Lists(distances, indices, offsets_of(lengths, device))
-
-
-def closest_of(lists: Lists, k: int, device: Device) -> tuple[Array, Array]:
-    """The distances and indices of the k closest in each line, which must have that many."""
-    xp, lists = device.xp, sorted_lists(lists, device)
-    entries = lists.offsets[:-1, None] + xp.arange(k, dtype=xp.int64, device=device.handle)
-    entries = xp.reshape(entries, (-1,))
-    distances, indices = (xp.reshape(xp.take(array, entries), (-1, k)) for array in lists[:2])
-    return distances, indices

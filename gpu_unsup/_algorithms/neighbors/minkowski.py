@@ -7,14 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpu_unsup._algorithms.neighbors.lists import chosen_entries, closest_of, lists_of
+from gpu_unsup._algorithms.neighbors.lists import chosen_entries, lists_of
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.blocks import blocks_within_budget, working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.index import MOST_NEIGHBORS, build_index
-from gpu_unsup.kernels.lists import Lists, line_of_each_entry, past_own
+from gpu_unsup.kernels.lists import Lists, closest_of, line_of_each_entry, past_own
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import reduced_limit, space_of
 from gpu_unsup.kernels.take import take_rows

@@ -6,24 +6,30 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_unsup._algorithms.distances.blocks import check_precomputed, distance_blocks
+from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._algorithms.distances.tuned import as_float64
 from gpu_unsup._algorithms.neighbors.lists import (
     chosen_entries,
-    closest_of,
     joined,
     lengths_of,
     with_own,
     without_own,
 )
-from gpu_unsup._core.device import Array, Device
-from gpu_unsup._core.matrix import stored_values
+from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
-from gpu_unsup.kernels.lists import Lists, line_of_each_entry, sorted_lists
+from gpu_unsup.kernels.lists import (
+    Lists,
+    closest_of,
+    entries_within,
+    least_entries,
+    line_of_each_entry,
+    past_own,
+    sorted_lists,
+)
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.widening import widened
 
 _BYTES_PER_PAIR = 64  # When every pair makes the list, and it is sorted.
-_FEWEST_GROUPS = 128  # Shorter runs would not fill the vector units.
 
 
 class Search:
@@ -47,11 +53,11 @@ class Search:
         shape = ((queries or self.rows).shape[0], k)
         distances, indices = device.empty(shape, xp.float64), device.empty(shape, xp.int64)
         for start, stop, block in self.blocks(queries):
-            lists = _lists_within(block, _at_least_kth(block, k + skip_own, device), device)
+            found = least_entries(block, k + skip_own, device)
             if skip_own:
                 owners = xp.arange(start, stop, dtype=xp.int64, device=device.handle)
-                lists = without_own(lists, device, owners)
-            distances[start:stop, :], indices[start:stop, :] = closest_of(lists, k, device)
+                found = past_own(*found, owners, device)
+            distances[start:stop, :], indices[start:stop, :] = found
         return distances, indices
 
     def list_within(self, queries: Rows | None, radius: float) -> Lists:
@@ -61,7 +67,7 @@ class Search:
     def stream_within(self, queries: Rows | None, radius: float) -> Iterator[Lists]:
         """The same for consecutive blocks of queries, each within the memory budget."""
         for _, _, block in self.blocks(queries):
-            yield _lists_within(block, radius, self.device)
+            yield entries_within(block, radius, self.device)
 
     def lowest_within(self, queries: Rows | None, radius: float, labels: Array) -> Array:
         """The lowest of the int32 `labels` within `radius` of each query. -1 stands for none."""
@@ -121,6 +127,12 @@ class GraphSearch(Search):
         else:
             yield from super().stream_within(queries, radius)
 
+    def blocks(self, queries: Rows | None) -> Iterator[tuple[int, int, Array]]:
+        if queries is not None:
+            return super().blocks(queries)
+        spans = query_blocks(self.rows, self.rows.shape[0], _BYTES_PER_PAIR)  # Checked already
+        return ((start, stop, self.rows.values[start:stop, :]) for start, stop in spans)
+
     def _stored(self, queries: Rows | None) -> Lists:
         device, xp = self.device, self.device.xp
         if queries is not None:
@@ -136,25 +148,7 @@ class GraphSearch(Search):
 
 
 def _check_signs(graph: Rows) -> None:
-    line = graph.device.xp.reshape(stored_values(graph.values), (1, -1))
-    if line.shape[1]:
-        check_precomputed(replace(graph, values=line), line.shape[1])
-
-
-def _lists_within(block: Array, radius: float | Array, device: Device) -> Lists:
-    xp, (m, n) = device.xp, block.shape
-    (entries,) = xp.nonzero(xp.reshape(block <= radius, (-1,)))
-    starts = xp.arange(0, (m + 1) * n, n, dtype=xp.int64, device=device.handle)
-    distances = widened(xp.take(xp.reshape(block, (-1,)), entries), device)
-    return Lists(distances, entries % n, xp.searchsorted(entries, starts))
-
-
-def _at_least_kth(block: Array, k: int, device: Device) -> Array:
-    """A little more than each line's k-th smallest value, without sorting the line.
-
-    Columns are dealt into groups. The k-th smallest of their minima has k values at or below it.
-    """
-    xp, (m, n) = device.xp, block.shape
-    n_groups = min(n, max(4 * k, _FEWEST_GROUPS))
-    dealt = xp.reshape(block[:, : n - n % n_groups], (m, -1, n_groups))
-    return xp.sort(xp.min(dealt, axis=1), axis=1, stable=False)[:, k - 1 : k]
+    values = graph.values
+    values = graph.device.xp.reshape(values.data, (-1, 1)) if graph.is_sparse else values
+    if values.shape[0]:
+        check_precomputed(replace(graph, values=values), values.shape[1])

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpu_unsup._algorithms.distances.host import HostDistances
-from gpu_unsup._algorithms.neighbors.indexed import IndexedSearch
+from gpu_unsup._algorithms.distances.tuned import centred
+from gpu_unsup._algorithms.neighbors.indexed import CorrelationSearch, IndexedSearch
 from gpu_unsup._algorithms.neighbors.minkowski import MinkowskiSearch
 from gpu_unsup._algorithms.neighbors.scan import GraphSearch, Search
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.intake import Table
-from gpu_unsup._core.metric import Metric
+from gpu_unsup._core.metric import CORRELATION, Metric
 from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.placing import measured, placed_unchecked, within_range
 from gpu_unsup.kernels.rows import Rows
@@ -26,6 +27,8 @@ def search_among(rows: Rows, metric: Metric, *, implies_diagonal: bool = False) 
         return GraphSearch(rows, metric, implies_diagonal=implies_diagonal)
     if metric.is_tuned and (not rows.is_sparse or _repays_dense_copy(rows)):
         return IndexedSearch(densified(rows, "The index"), metric)
+    if metric == CORRELATION and (points := centred(rows)):
+        return CorrelationSearch(rows, points)
     if MinkowskiSearch.suits(rows, metric):
         return MinkowskiSearch(rows, metric)
     if isinstance(metric.name, str) and not metric.is_tuned:

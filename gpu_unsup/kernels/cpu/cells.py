@@ -8,19 +8,12 @@ from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup._core.pool import for_each, per_thread, thread_count
 from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.index import Index
+from gpu_unsup.kernels.cpu.leaves import Scratch, new_scratch, scan_leaf
 from gpu_unsup.kernels.cpu.metric import report_in_place
 from gpu_unsup.kernels.cpu.panels import new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.shortlists import NO_ROW
+from gpu_unsup.kernels.cpu.steps import Search, finish, is_screened, take
 from gpu_unsup.kernels.cpu.top_k import Closest
-from gpu_unsup.kernels.cpu.traversal import (
-    Scratch,
-    Search,
-    finish,
-    is_screened,
-    new_scratch,
-    scan_leaf,
-    take,
-)
 from gpu_unsup.kernels.cpu.vectors import (
     first_lanes,
     gather,

@@ -11,7 +11,7 @@ from numba import types
 
 from gpu_unsup.kernels.cpu.compiling import helper, kernel
 from gpu_unsup.kernels.cpu.emitter import Emitter, intrinsic, lowering
-from gpu_unsup.kernels.cpu.traversal import Search
+from gpu_unsup.kernels.cpu.steps import Search
 from gpu_unsup.kernels.cpu.union_find import root_of
 from gpu_unsup.kernels.cpu.vectors import Vector, item, load, put, select, splat
 from gpu_unsup.kernels.cpu.within import is_within
@@ -77,7 +77,8 @@ class Joining(NamedTuple):
 
     def finish(self, search: Search, start: int, stop: int) -> None:
         """Seek delegates for the leaves that end among these queries, and the nodes above."""
-        parents, delegates, (_, axes, _, leaf_rows, n) = self.parents, self.delegates, search.tree
+        parents, delegates, tree = self.parents, self.delegates, search.tree
+        axes, leaf_rows, n = tree.split_axes, tree.leaf_rows, tree.n_rows
         for leaf in range(start // leaf_rows, (stop + (leaf_rows - 1) * (stop == n)) // leaf_rows):
             node, delegate = len(axes) + leaf, np.int64(NO_MEMBERS)
             if delegates[node] != MIXED:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from gpu_unsup.kernels.cpu.metric import report_in_place
 from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.searching import Searcher
 from gpu_unsup.kernels.cpu.shortlists import empty_shortlists
+from gpu_unsup.kernels.cpu.steps import Search, tile_limit
 from gpu_unsup.kernels.cpu.top_k import Closest, count_copies
-from gpu_unsup.kernels.cpu.traversal import Search, tile_limit
+from gpu_unsup.kernels.cpu.top_many import empty_heaps
 from gpu_unsup.kernels.cpu.tree import home_leaves, order_in_space
 from gpu_unsup.kernels.cpu.within import NO_LABEL, Listing, LowestLabel, Weighing
 from gpu_unsup.kernels.space import Space
@@ -26,14 +27,15 @@ _WORTH_MIRRORING = 0.55  # The share of all pairs
 _FAR = 100  # Times the usual squared norm
 _FEWEST_FAR = 16
 _WORTH_UNSCREENING = 2**24  # Columns of pairs
+_LONGEST_SORTED = 64  # More neighbours are quicker to keep in heaps, which need exact tiles.
+_LONGEST_SCREENED = 200, 1024  # Between these, it depends on how much the screen saves:
+_VALUES_PER_NEIGHBOR = 5000  # about one neighbour's sorting for so many values of the points.
 _NO_REGIONS = np.empty(0, np.int32)
-
-# From a searcher, and whether all its queries are under way at once, to each thread's reduction.
-Reduction = Callable[[Searcher, bool], Callable[[], Any]]
 
 
 class Index:
     overhead = 0
+    most_neighbors = math.inf
 
     def __init__(self, space: Space, *, may_screen: bool = True) -> None:
         self.space = space
@@ -52,17 +54,26 @@ class Index:
     def nearest(
         self, queries: Space, k: int, *, skip_own: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
+        longest = np.clip(self.points.values.size / _VALUES_PER_NEIGHBOR, *_LONGEST_SCREENED)
+        if self._lens.screens and k > longest:
+            return self._unscreened.nearest(queries, k, skip_own=skip_own)
         shape = queries.rows.shape[0], k
         reduced, neighbors = results = np.empty(shape), np.empty(shape, np.int64)
         points, regions = self._ordered(queries)
+        searcher = Searcher(self.search_for(points, math.inf, regions))
+        if heaps := self._heaps(searcher, results, skip_own):
+            self.pairs_measured += searcher.walk(heaps)
+            return report_in_place(reduced, self.space.code), neighbors
+
         unsure = np.zeros(len(reduced), bool)
-        closest = self.closest(results, unsure, skip_own=skip_own)
-        self._search(points, regions, math.inf, _in_slots(closest))
+        self._keep_closest(searcher, self.closest(results, unsure, skip_own=skip_own))
         far = self._taken_from_unsure(points, unsure)
         if unsure.any():
             points = points.taken(np.flatnonzero(unsure))
-            closest = self.closest(results, unsure, skip_own=skip_own, settles=True)
-            self._search(points, _NO_REGIONS, reduced[points.rows, -1], _in_slots(closest))
+            searcher = Searcher(self.search_for(points, reduced[points.rows, -1]))
+            self._keep_closest(
+                searcher, self.closest(results, unsure, skip_own=skip_own, settles=True)
+            )
         distances = report_in_place(reduced, self.space.code)
         if len(far):
             distances[far], neighbors[far] = self._unscreened.nearest(queries.take(far), k)
@@ -88,9 +99,10 @@ class Index:
     def share_searched(self, k: int) -> float:
         shape = self._tree.n_rows, k
         results = np.empty(shape), np.empty(shape, np.int64)  # Only a few pages are ever touched.
-        reduction = _in_slots(self.closest(results, np.empty(shape[0], bool), skip_own=False))
-        searcher = self._searcher(self.points, _NO_REGIONS, math.inf)
-        share = searcher.probe(reduction(searcher, False))
+        closest = self.closest(results, np.empty(shape[0], bool), skip_own=False)
+        searcher = Searcher(self.search_for(self.points, math.inf))
+        heaps = self._heaps(searcher, results, False)
+        share = searcher.probe(heaps or per_thread(lambda: closest(searcher.width)))
         return min(share, _WORTH_MIRRORING) if self._lens.screens else share
 
     def weigh_within(
@@ -106,24 +118,20 @@ class Index:
         offsets = np.cumulative_sum(counts.astype(np.int64), include_initial=True)
         reduced, neighbors = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
         starts = offsets[points.rows]
-        self._search_with(
-            points,
-            regions,
-            limit,
-            lambda: Listing(limit, starts, starts.copy(), reduced, neighbors),
-        )
+        search = self.search_for(points, limit, regions)
+        self._reduce(search, lambda: Listing(limit, starts, starts.copy(), reduced, neighbors))
         return report_in_place(reduced, self.space.code), neighbors, offsets
 
     def connect(self, members: np.ndarray, limit: float) -> np.ndarray:
         rows, n = self.points.rows, self._tree.n_rows
         members = np.take(members, rows)
-        searcher = self._searcher(self.points, _NO_REGIONS, limit)
+        search = self.search_for(self.points, limit)
         parents, outsiders = np.arange(len(self.points.values), dtype=np.int32), ~members
         np.putmask(parents[:n], outsiders, OUTSIDER)
-        np.putmask(searcher.search.limits[:n], outsiders, np.nan)
+        np.putmask(search.limits[:n], outsiders, np.nan)
         has_members = self._tree.fold(members, np.logical_or, False)
         state = Joining(limit, parents, np.where(has_members, MIXED, NO_MEMBERS).astype(np.int32))
-        self.pairs_measured += searcher.walk_half(lambda: state)
+        self.pairs_measured += Searcher(search).walk_half(state)
         components = np.empty(n, np.int32)
         name_components(parents, rows, components)
         return components
@@ -139,10 +147,8 @@ class Index:
         points, regions = self._ordered(queries)
         labels = np.take(labels, self.points.rows) & NO_LABEL  # It turns -1 into the highest.
         by_node = self._tree.fold(labels, np.minimum, NO_LABEL)
-        lowest = self._search_with(
-            points,
-            regions,
-            limit,
+        lowest = self._reduce(
+            self.search_for(points, limit, regions),
             lambda: LowestLabel(
                 limit, labels, by_node, np.full(len(points.values), NO_LABEL, "i4")
             ),
@@ -159,10 +165,7 @@ class Index:
         points = self._lens.points(queries, rows.astype(np.int32), np.take(sketches, rows, axis=0))
         return points, (homes >> self._tree.boxes.shape[2] + 1).astype(np.int32)
 
-    def _searcher(self, queries: Points, regions: np.ndarray, limit: Any) -> Searcher:
-        return Searcher(self.search_for(queries, limit)._replace(regions=regions))
-
-    def search_for(self, queries: Points, limit: Any) -> Search:
+    def search_for(self, queries: Points, limit: Any, regions: np.ndarray = _NO_REGIONS) -> Search:
         """`limit` is a reduced distance, or one for each query."""
         lens, m = self._lens, len(queries.rows)
         limits = np.empty(len(queries.values), lens.dtype)
@@ -170,24 +173,35 @@ class Index:
             limits[:m] = tile_limit(lens.screens, lens.unit, np.asarray(limit))
         limits[m:] = np.nan
         constants = self.space.code, lens.unit, lens.grow, lens.filters
-        return Search(self._tree, self.points, queries, limits, _NO_REGIONS, *constants)
+        return Search(self._tree, self.points, queries, limits, regions, *constants)
 
-    def _search(self, queries: Points, regions: np.ndarray, limit: Any, make: Reduction) -> Any:
-        """Walk the tree, or measure all pairs by symmetry if a probe finds that little prunes."""
-        mirrors = queries is self.points and self._lens.screens
-        if mirrors := mirrors and len(queries.rows) >= _FEWEST_MIRRORED:
-            trial = self._searcher(queries, regions, limit)
-            mirrors = trial.probe(make(trial, False)) > _WORTH_MIRRORING
-        searcher = self._searcher(queries, regions, limit)
-        state = make(searcher, mirrors)
-        self.pairs_measured += searcher.walk_mirrored(state) if mirrors else searcher.walk(state)
-        return state
+    def _repays_mirroring(self, searcher: Searcher, trial: Callable[[], Any]) -> bool:
+        """Whether so little prunes that it is quicker to measure all pairs, by symmetry."""
+        may = searcher.search.queries is self.points and self._tree.n_rows >= _FEWEST_MIRRORED
+        return may and self._lens.screens and searcher.probe(trial) > _WORTH_MIRRORING
 
-    def _search_with(
-        self, queries: Points, regions: np.ndarray, limit: float, make: Callable[[], Any]
-    ) -> Any:
+    def _heaps(self, searcher: Searcher, results: Any, skip_own: bool) -> Callable[[], Any] | None:
+        """Each thread's heaps, if they suit this search better than sorted lists."""
+        if self._lens.screens or results[0].shape[1] <= _LONGEST_SORTED:
+            return None
+        terms = searcher.width, self._least_copies, skip_own, results
+        return per_thread(lambda: empty_heaps(*terms))
+
+    def _keep_closest(self, searcher: Searcher, closest: Callable[[int], Closest]) -> None:
+        own = per_thread(lambda: closest(searcher.width))
+        if self._repays_mirroring(searcher, own):
+            self.pairs_measured += searcher.walk_mirrored(closest(self._tree.n_rows))
+        else:
+            self.pairs_measured += searcher.walk(own)
+
+    def _reduce(self, search: Search, new_state: Callable[[], Any]) -> Any:
         """Search with a reduction that all threads share, and return it."""
-        return self._search(queries, regions, limit, lambda *_: _constant(make()))()
+        searcher, state = Searcher(search), new_state()
+        if self._repays_mirroring(searcher, cache(new_state)):
+            self.pairs_measured += searcher.walk_mirrored(state)
+        else:
+            self.pairs_measured += searcher.walk(lambda: state)
+        return state
 
     def _weigh(
         self,
@@ -207,9 +221,8 @@ class Index:
                 np.ones(tree.n_rows) if weights is None else ordered[: tree.n_rows], np.add, 0
             )
         terms = limit, float(enough), ordered, by_node[: tree.first_leaf]
-        state = self._search_with(
-            points, regions, limit, lambda: Weighing(*terms, np.zeros(len(points.values)))
-        )
+        search = self.search_for(points, limit, regions)
+        state = self._reduce(search, lambda: Weighing(*terms, np.zeros(len(points.values))))
         return _by_row(state.totals, points)
 
     def closest(
@@ -226,17 +239,12 @@ class Index:
             size += 6 + int(k * min(1 / 16 + self.space.rows.shape[1] / 8192, 1))
         if size > self._tree.n_rows - skip_own:
             size, settles = k, True
-        terms: tuple[Any, ...] = (
-            size,
-            self._least_copies,
-            skip_own,
-            settles,
-            self._lens.rounding,
-            unsure,
-            *results,
-        )
+        terms: Any = size, self._least_copies, skip_own, settles, self._lens.rounding, unsure
         return lambda n_slots: Closest(
-            *empty_shortlists(n_slots, size), (1 << (n_slots - 1).bit_length()) - 1, *terms
+            *empty_shortlists(n_slots, size),
+            (1 << (n_slots - 1).bit_length()) - 1,
+            *terms,
+            *results,
         )
 
     @cached_property
@@ -249,19 +257,6 @@ class Index:
     @cached_property
     def _least_copies(self) -> np.ndarray:
         return self._tree.fold(self.copies, np.minimum, 2**31 - 1)
-
-
-def _constant(value: Any) -> Callable[[], Any]:
-    return lambda: value
-
-
-def _in_slots(closest: Callable[[int], Closest]) -> Reduction:
-    def make(searcher: Searcher, all_at_once: bool) -> Callable[[], Closest]:
-        if all_at_once:
-            return _constant(closest(len(searcher.search.queries.rows)))
-        return per_thread(lambda: closest(searcher.width))
-
-    return make
 
 
 def _by_row(values: np.ndarray, queries: Points) -> np.ndarray:

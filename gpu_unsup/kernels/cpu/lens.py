@@ -26,6 +26,7 @@ _SCALED_EXPONENT = 40
 _FARTHEST = 2.0**120  # A query with a larger squared norm could overflow float32.
 _FLOOR = 2.0**-100  # Above what underflow can lose.
 _BLOCK_VALUES = 2**18
+_GROUPING_ROUNDS = 3
 
 
 class Source(NamedTuple):
@@ -85,6 +86,28 @@ def _padded(n_rows: int, dtype: Any, *width: int) -> np.ndarray:
     return array
 
 
+def _signed_groups(space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """An origin, and directions that sum disjoint groups of columns, each with a sign.
+
+    Any such sums are no farther apart under "manhattan" than the rows. They are nearly as far if
+    a group's columns rise and fall together, so the columns are clustered as by k-means.
+    """
+    n, d = space.rows.shape
+    sample = space.rows.values[:: ceil_div(n, 256)].astype(np.float64)
+    origin = np.median(sample[:: ceil_div(len(sample), 31)], axis=0)
+    spreads = np.abs(sample - origin).mean(axis=0)
+    sample = np.sign(sample - origin) * (spreads / (spreads.max() or 1))
+    sums, columns = sample[:, np.argsort(-spreads)[:BOX_AXES]], np.arange(d)
+    with single_threaded_blas():
+        for _ in range(_GROUPING_ROUNDS):
+            lengths = np.linalg.norm(sums, axis=0)
+            likeness = sample.T @ (sums / np.where(lengths > 0, lengths, 1))
+            groups, directions = np.abs(likeness).argmax(axis=1), np.zeros((d, BOX_AXES))
+            directions[columns, groups] = np.copysign(1, likeness[columns, groups])
+            sums = sample @ directions
+    return origin, directions
+
+
 class Lens:
     """One index's way of seeing points.
 
@@ -105,20 +128,20 @@ class Lens:
     """
 
     def __init__(self, space: Space, *, may_screen: bool = True) -> None:
-        n, d = space.rows.shape
+        d = space.rows.shape[1]
         is_manhattan = space.metric == "manhattan"
         self.is_whole = d <= (BOX_AXES if is_manhattan else _WIDEST_EXACT)
         self.screens = may_screen and not (self.is_whole or is_manhattan)
         self.dtype = np.float32 if self.screens else np.float64
         self.filters = self.screens and d >= 3 * BOX_AXES
         self.unit, self.rounding, self.grow = 1.0, 0.0, 1.0 + 2.0**-40
-        self._scale, self._directions = 1.0, None
+        self._scale, self._directions = 1.0, np.empty((d, 0))
         if self.is_whole:
             return
         if is_manhattan:
-            sample = space.rows.values[:: ceil_div(n, 256)]
-            spreads = np.abs(sample - sample.mean(axis=0)).mean(axis=0)
-            self._columns = np.sort(np.argsort(-spreads)[:BOX_AXES])
+            self._origin, self._directions = _signed_groups(space)
+            self._drift = (d + 4) * 2.0**-52
+            self.grow += 2 * self._drift
             return
 
         n_axes = min(max(d // 8, BOX_AXES), 128) if self.filters else min(d, BOX_AXES)
@@ -136,9 +159,8 @@ class Lens:
     def sketches(self, space: Space) -> np.ndarray:
         """In the order of the rows."""
         n, d = space.rows.shape
-        if self._directions is None:
-            points = space.rows.values if space.scales is None else space.block(0, n)
-            return points if self.is_whole else points[:, self._columns]
+        if self.is_whole:
+            return space.rows.values if space.scales is None else space.block(0, n)
         directions = self._directions
         sketches = np.empty((n, directions.shape[1]), self.dtype)
 
@@ -161,7 +183,7 @@ class Lens:
             padded if self.is_whole else _padded(n, dtype, X.shape[1]),
             padded,
             *(
-                np.empty(0, kind) if self._directions is None else _padded(n, kind)
+                np.empty(0, kind) if self.is_whole else _padded(n, kind)
                 for kind in (dtype, dtype, dtype, np.float64)
             ),
         )
@@ -184,9 +206,10 @@ class Lens:
         rows = points.rows[span]
         if not self.screens:
             points.values[span] = space.take(rows).block(0, len(rows))
-        if self._directions is None:
-            return
         shifted, half_norms = self._shifted(space, rows)
+        if space.metric == "manhattan":
+            points.box_slacks[span] = 2 * self._drift * np.abs(shifted).sum(axis=1)
+            return
         floor = _FLOOR if self.screens else 0.0
         drift = 2 * (1 + 1 / self._margin) * self._drift**2 * half_norms + floor
         points.box_slacks[span] = 4 * drift

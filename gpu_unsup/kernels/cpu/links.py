@@ -12,7 +12,7 @@ from gpu_unsup.kernels.cpu.compiling import helper, kernel
 from gpu_unsup.kernels.cpu.index import Index
 from gpu_unsup.kernels.cpu.searching import Searcher
 from gpu_unsup.kernels.cpu.settling import settle_pair
-from gpu_unsup.kernels.cpu.traversal import Search, is_screened, tile_limit
+from gpu_unsup.kernels.cpu.steps import Search, is_screened, tile_limit
 from gpu_unsup.kernels.cpu.vectors import Vector, item, load, put, select
 from gpu_unsup.kernels.links import Links
 

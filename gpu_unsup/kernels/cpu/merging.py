@@ -15,8 +15,8 @@ from gpu_unsup.kernels.cpu.compiling import frozen, helper
 from gpu_unsup.kernels.cpu.index import Index
 from gpu_unsup.kernels.cpu.metric import COSINE, EUCLIDEAN, HAVERSINE, MANHATTAN, reported_distances
 from gpu_unsup.kernels.cpu.searching import Searcher
+from gpu_unsup.kernels.cpu.steps import Search, can_reach, is_screened, tile_limit
 from gpu_unsup.kernels.cpu.tiling import exact_sq_distance
-from gpu_unsup.kernels.cpu.traversal import Search, can_reach, is_screened, tile_limit
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     first_lanes,
@@ -134,7 +134,8 @@ def _distance(points: np.ndarray, i: int, j: int, metric: int) -> float:
 @helper
 def _height(members: _Members, own: int, other: int, best: float) -> float:
     """The same bits from either end, or infinity as soon as it is sure to exceed `best`."""
-    (offsets, weights), low, high = members.runs, min(own, other), max(own, other)
+    offsets, weights = members.runs.offsets, members.runs.weights
+    low, high = min(own, other), max(own, other)
     pooled = 0.0
     for i in range(item(offsets, low), item(offsets, low + 1)):
         for j in range(item(offsets, high), item(offsets, high + 1)):

@@ -9,9 +9,11 @@ import numpy as np
 from gpu_unsup._core.blocks import ceil_div, row_blocks
 from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import kernel_for
+from gpu_unsup.kernels.cpu.leaves import new_scratch
 from gpu_unsup.kernels.cpu.panels import panel_lanes
+from gpu_unsup.kernels.cpu.steps import Search
 from gpu_unsup.kernels.cpu.tiling import TILE
-from gpu_unsup.kernels.cpu.traversal import Route, Search, new_scratch, traverse
+from gpu_unsup.kernels.cpu.traversal import Route, traverse
 
 _MOST_PANELS = 8
 _BLOCK_COLUMNS = 4096  # A block's panels stay in the second-level cache.
@@ -20,7 +22,7 @@ _SECTION_CYCLES = 5e7
 
 
 class Searcher:
-    """In each walk, `state()` gives the calling thread its reduction."""
+    """A walk's `state()` gives each thread its reduction. A `shared` one serves them all."""
 
     def __init__(self, search: Search) -> None:
         self.search = search
@@ -49,13 +51,14 @@ class Searcher:
         return self._run(state, [(self._whole, *span) for span in self._spans()])
 
     def probe(self, state: Callable[[], Any]) -> float:
-        """The share of pairs that a few panels of queries measure. It spends their limits."""
+        """The share of pairs that a few panels of queries measure."""
         blocks = row_blocks(self._n_queries, self._lanes)
         spans = blocks[len(blocks) // (2 * _PROBES) :: ceil_div(len(blocks), _PROBES)]
-        work = self._run(state, [(self._whole, *span) for span in spans])
+        trial = Searcher(self.search._replace(limits=self.search.limits.copy()))
+        work = trial._run(state, [(self._whole, *span) for span in spans])
         return work / (len(spans) * self._lanes * self.search.tree.n_rows)
 
-    def walk_mirrored(self, state: Callable[[], Any]) -> int:
+    def walk_mirrored(self, shared: Any) -> int:
         """For the index's own rows: measure every pair once, for both of its rows.
 
         In round r, section i meets section i ^ r. No section is in two tasks of a round, and near
@@ -69,11 +72,11 @@ class Searcher:
                 for i, span in enumerate(sections)
                 if i <= i ^ turn < len(sections)
             ]
-            work += self._run(state, tasks)
-        self._run(state, [(self._whole._replace(until=0), *span) for span in sections])
+            work += self._run(lambda: shared, tasks)
+        self._run(lambda: shared, [(self._whole._replace(until=0), *span) for span in sections])
         return work
 
-    def walk_half(self, state: Callable[[], Any]) -> int:
+    def walk_half(self, shared: Any) -> int:
         """For the index's own rows: let each query meet at least the points before it.
 
         Each section is done by itself first, so that later queries can use what was learnt there.
@@ -81,12 +84,13 @@ class Searcher:
         size = self._section
         sections = row_blocks(self._n_queries, size)
         work = self._run(
-            state, [(self._route(i, is_half=True), *s) for i, s in enumerate(sections)]
+            lambda: shared, [(self._route(i, is_half=True), *s) for i, s in enumerate(sections)]
         )
         step = min(size, 2 ** math.ceil(math.log2(self._spans()[0][1])) * 3)
         spans = row_blocks(self._n_queries, step)[size // step :]
         return work + self._run(
-            state, [(self._whole._replace(until=span[0] // size * size), *span) for span in spans]
+            lambda: shared,
+            [(self._whole._replace(until=span[0] // size * size), *span) for span in spans],
         )
 
     def _route(self, section: int, **options: bool) -> Route:

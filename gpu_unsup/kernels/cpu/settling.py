@@ -21,7 +21,7 @@ from gpu_unsup.kernels.cpu.vectors import (
 
 @helper
 def _exact(queries: Source, query: int, source: Source, rows: Vector) -> Vector:
-    single, double, scales = source
+    single, double, scales = source.single, source.double, source.scales
     d, sums = single.shape[1] + double.shape[1], splat(0, double)
     row_scales = gather(scales, 0, rows) if len(scales) else splat(1, double)
     query_scale, starts = (item(queries.scales, query) if len(scales) else 1.0), rows * d

@@ -88,6 +88,12 @@ unfused_tile = _tile_of_gaps(lambda e, gap, run: e.builder.fadd(run, e.builder.f
 manhattan_tile = _tile_of_gaps(lambda e, gap, run: e.builder.fadd(run, e.llvm("fabs", gap)))
 
 
+@_tile_of_gaps
+def chebyshev_tile(e: Emitter, gap: Any, running: Any) -> Any:
+    size = e.llvm("fabs", gap)
+    return e.builder.select(e.builder.fcmp_ordered(">", running, size), running, size)
+
+
 @intrinsic
 def expanded_tile(
     _: Any,

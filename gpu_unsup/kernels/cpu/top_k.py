@@ -8,7 +8,7 @@ from gpu_unsup.kernels.cpu.compiling import kernel
 from gpu_unsup.kernels.cpu.lens import Points
 from gpu_unsup.kernels.cpu.settling import settle_pair, settle_rows
 from gpu_unsup.kernels.cpu.shortlists import NO_ROW, insert, restore_order
-from gpu_unsup.kernels.cpu.traversal import Search, is_screened, tile_limit
+from gpu_unsup.kernels.cpu.steps import Search, is_screened, tile_limit
 from gpu_unsup.kernels.cpu.vectors import Vector, item, put, splat
 
 

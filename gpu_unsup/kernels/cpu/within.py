@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_unsup.kernels.cpu.compiling import helper
 from gpu_unsup.kernels.cpu.settling import settle_pair, settle_rows
-from gpu_unsup.kernels.cpu.traversal import Search, box_distances, is_screened
+from gpu_unsup.kernels.cpu.steps import Search, box_distances, is_screened
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     any_lane,

@@ -15,6 +15,7 @@ from gpu_unsup.kernels.cuda.sieve_nearest import sift_nearest
 from gpu_unsup.kernels.cuda.sieve_within import Within
 from gpu_unsup.kernels.cuda.tree import BOX_WIDTH, Tree
 from gpu_unsup.kernels.cuda.tree_index import TreeIndex
+from gpu_unsup.kernels.index import MOST_NEIGHBORS
 from gpu_unsup.kernels.lists import line_of_each_entry
 from gpu_unsup.kernels.space import Space
 
@@ -35,6 +36,7 @@ FEWEST_ROWS_IN_BUCKETS = 4096  # A smaller tree is about as quick to build.
 
 
 class Index:
+    most_neighbors = MOST_NEIGHBORS
     overhead = 2**38
 
     def __init__(self, space: Space) -> None:

@@ -13,19 +13,19 @@ from gpu_unsup.kernels.cpu import index
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import space_of
-from tests.kernels.index_checks import INDEX_CHECKS, KINDS, Recipe
+from tests.kernels.index_checks import INDEX_CHECKS, KINDS, Recipe, check_nearest
 from tests.samples import blobs
 
 N = 20_000
 WIDE = max(1, PANEL_BYTES // 64)  # Wider vectors measure more pairs at a time.
 
 
-def index_of(X):
-    return index.Index(space_of(Rows(X, CPU, float(np.abs(X).max())), "euclidean"))
+def index_of(X, metric="euclidean"):
+    return index.Index(space_of(Rows(X, CPU, float(np.abs(X).max())), metric))
 
 
-def pairs_per_row(X, search):
-    built = index_of(X)
+def pairs_per_row(X, search, metric="euclidean"):
+    built = index_of(X, metric)
     search(built)
     return built.pairs_measured / len(X)
 
@@ -100,3 +100,26 @@ def test_weights_add_up_to_the_same_bits_on_any_number_of_threads(monkeypatch):
         built = index_of(X)
         totals.append(built.weigh_within(built.space, 1.0, weights, math.inf))
     assert_array_equal(*totals)
+
+
+@pytest.mark.parametrize("kind", ["blobs", "lattice", "duplicates", "outliers"])
+@pytest.mark.parametrize(("d", "metric"), [(2, "euclidean"), (20, "cosine"), (20, "manhattan")])
+def test_heaps_of_neighbours_equal_brute_force(monkeypatch, kind, d, metric):
+    monkeypatch.setattr(index, "_LONGEST_SORTED", 0)
+    monkeypatch.setattr(index, "_LONGEST_SCREENED", (0, 0))
+    for search in Recipe(kind, 400, d, "float32", metric).searches(CPU):
+        check_nearest(search, ks=[1, 30, 250, 399])
+
+
+def test_over_a_thousand_neighbours_are_pruned():
+    X = np.random.default_rng(0).random((N, 2))
+    built, new = index_of(X), X[np.argsort(X.sum(axis=1))[:64]]
+    _, found = built.nearest(space_of(Rows(new, CPU, 1.0), "euclidean"), 1100)
+    assert_array_equal(found, np.argsort(cdist(new, X, "sqeuclidean"), kind="stable")[:, :1100])
+    assert built.pairs_measured < len(new) * N / 4
+
+
+def test_wide_rows_are_pruned_under_manhattan():
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 2)) @ rng.normal(size=(2, 200))
+    assert pairs_per_row(X, nearest, "manhattan") < WIDE * 300
