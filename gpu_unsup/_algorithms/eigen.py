@@ -114,8 +114,8 @@ def _search(
         top = top if known is None else np.sqrt(known.values[0] * top)
         slack = problem.tol * abs(values[:k]) + problem.noise + 4 * basis.eps * top
         converged = bool((residuals <= slack).all())
-        is_lost = problem.may_give_up and _passes_left(values, residuals, slack, width) > max_passes
-        if converged or is_last or is_lost:
+        n_left = _passes_left(values, residuals, slack, width) if problem.may_give_up else 0
+        if converged or is_last or n_passes + n_left > max_passes:
             return Pairs(values[:k], basis.combined(rotation[:k], n_known), converged), slack
         if is_full:
             n_kept = min(k + (size - k) // 3, most - width)
@@ -128,16 +128,15 @@ def _search(
 def _passes_left(values: np.ndarray, residuals: np.ndarray, slack: np.ndarray, width: int) -> float:
     """A forecast by Chebyshev's bound, from the gaps to the first value that a block cannot hold.
 
-    It is 0 if the basis is too small to tell.
+    It can be out by a factor of two, and is 0 if the basis is too small to tell.
     """
-    k, is_open = len(residuals), residuals > slack
+    k = len(residuals)
     if len(values) < k + 2 * width or not values[k - 1 + width] > values[-1]:
         return 0.0
     gaps = (values[:k] - values[k - 1 + width]) / (values[k - 1 + width] - values[-1])
     with np.errstate(all="ignore"):
-        return np.max(
-            np.log(residuals / slack) / np.arccosh(1 + 2 * gaps), where=is_open, initial=0
-        )
+        passes = np.log(residuals / slack) / np.arccosh(1 + 2 * gaps)
+    return passes.max(where=residuals > slack, initial=0)
 
 
 def _most_vectors(problem: Problem, k: int, max_passes: int, n_known: int) -> int:

@@ -29,6 +29,7 @@ _RESOLVED_IN_SINGLE, _RESOLVED_FOR_SINGLE, _RESOLVED_IN_DOUBLE = 1e-3, 1e-11, 1e
 _NULL = 1e-29  # Below this share, a singular value is float64's rounding.
 _SINGLE_TOL, _DOUBLE_TOL = 1e-5, 1e-10
 _LEAST_COST_FOR_SINGLE, _LEAST_WIDTH_FOR_SINGLE = 1e8, 16
+_COST_TO_CHECK = 4e7  # Whether a step has converged, which counts where passes are cheap.
 _MOST_COLUMNS = 30_000  # That an iteration with no alternative may apply its operator to.
 
 
@@ -170,10 +171,8 @@ def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
     """The first `k` pairs of a stored matrix."""
     size = cross.shape[0]
     if size >= 10 * k and not is_quickly_solved(size, device):
-        operator = partial(stored_times, cross, device)
-        problem = Problem(
-            operator, size, 8, 32 * size**2, device, cross.dtype, tol, may_give_up=True
-        )
+        operator, cost = partial(stored_times, cross, device), 32 * size**2 + _COST_TO_CHECK
+        problem = Problem(operator, size, 8, cost, device, cross.dtype, tol, may_give_up=True)
         pairs = largest_eigenpairs(
             problem, k, problem.passes_within(COST_OF_FEW_PAIRS * size**3, k)
         )
