@@ -1,6 +1,7 @@
 """Work on each column by itself: its sums, and a change of its origin and unit.
 
-These primitives take unchecked rows of any magnitude, and compute in float64.
+These primitives take unchecked rows of any magnitude, and compute in float64. On the CPU, dense
+rows may be in Fortran order, which changes no bit.
 """
 
 from typing import NamedTuple, Protocol

@@ -3,6 +3,7 @@
 There a library spends longer on copying blocks than on multiplying them, so a body may centre and
 multiply in one pass. The rows are dense and unchecked, and `factor` is a power of two. Each value
 of A is within two roundings of exact. Both functions give None where the library is as fast.
+As in `kernels.columns`, the rows may be in Fortran order.
 """
 
 from typing import Any
