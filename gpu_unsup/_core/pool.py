@@ -6,9 +6,9 @@ Numba's own (`parallel=True`) kills forked workers and can abort under two Pytho
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from threading import get_ident
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Lock, Thread, get_ident
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -39,10 +39,29 @@ def thread_count() -> int:
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
 
 
+class _Executor:
+    """Threads that call what they are given. Futures would double the cost of a short round."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._n_threads = 0
+
+    def start(self, calls: Sequence[Callable[[], None]]) -> None:
+        while self._n_threads < len(calls):
+            Thread(target=self._serve, name=f"gpu_unsup_{self._n_threads}", daemon=True).start()
+            self._n_threads += 1
+        for call in calls:
+            self._calls.put(call)
+
+    def _serve(self) -> None:
+        while True:
+            self._calls.get()()
+
+
 @cache
-def _executor(pid: int) -> ThreadPoolExecutor:
+def _executor(pid: int) -> _Executor:
     # Keyed by process because a forked child inherits the pool but not its threads.
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gpu_unsup")
+    return _Executor()
 
 
 def useful_threads(cycles: float) -> int:
@@ -62,35 +81,48 @@ def split_rows(n_rows: int, cycles_per_row: float, multiple: int = 1) -> list[tu
     return row_blocks(n_rows, round_up(int(cycles / cycles_per_row + 1), multiple))
 
 
-def _claim(pending: deque[tuple[int, ...]]) -> tuple[int, ...] | None:
+def _work_through(pending: deque[Callable[[], Result]], results: list[Result]) -> None:
     try:
-        return pending.popleft()
-    except IndexError:
-        return None
+        while True:
+            try:
+                call = pending.popleft()
+            except IndexError:
+                return
+            results.append(call())
+    finally:
+        pending.clear()  # After an error or Ctrl-C, the others stop at their current task.
 
 
 def for_each(function: Callable[..., Result], tasks: Sequence[tuple[int, ...]]) -> list[Result]:
     """Call `function(*task)` for each task, on the pool. Results come in no particular order."""
-    if len(tasks) == 1:
-        return [function(*tasks[0])]
-    pending, results = deque(tasks), []
+    if len(tasks) < 2 or (n_threads := min(thread_count(), len(tasks))) == 1:
+        return [function(*task) for task in tasks]
+    pending: deque[Callable[[], Result]] = deque([partial(function, *task) for task in tasks])
+    results: list[Result] = []
+    errors: list[BaseException] = []
 
-    def work() -> None:
-        try:
-            while task := _claim(pending):
-                results.append(function(*task))
-        finally:
-            pending.clear()  # After an error or Ctrl-C, the others stop at their current task.
+    def assist(busy: Lock) -> None:
+        with busy:
+            try:
+                _work_through(pending, results)
+            except BaseException as error:
+                errors.append(error)
 
-    n_helpers = min(thread_count(), len(tasks)) - 1
-    helpers = [_executor(os.getpid()).submit(work) for _ in range(n_helpers)]
+    # Only helpers that have begun are waited for, so a task may itself call this.
+    locks = [Lock() for _ in range(n_threads - 1)]
     try:
-        work()
+        _executor(os.getpid()).start([partial(assist, busy) for busy in locks])
+        _work_through(pending, results)
     finally:
-        errors = [helper.exception() for helper in helpers if not helper.cancel()]
-    for error in filter(None, errors):
-        raise error
-    return results
+        pending.clear()
+        for busy in locks:
+            with busy:
+                pass
+    if errors:
+        del errors[1:]  # In the list, an error and its frames would keep each other alive.
+        raise errors.pop()
+    done, results = results, []  # A helper that wakes late must not keep them alive.
+    return done
 
 
 def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:

@@ -124,6 +124,27 @@ def test_an_error_on_any_thread_stops_the_remaining_tasks(monkeypatch, error, in
     assert len(started) < 5000
 
 
+def test_tasks_may_use_the_pool_themselves(monkeypatch):
+    monkeypatch.setattr(pool, "thread_count", lambda: 3)
+    tasks = [(number,) for number in range(20)]
+    sums = pool.for_each(lambda i: sum(pool.for_each(lambda j: i * j, tasks)), tasks)
+    assert sorted(sums) == [190 * i for i in range(20)]
+
+
+def test_every_task_has_ended_when_the_pool_returns(monkeypatch):
+    monkeypatch.setattr(pool, "thread_count", lambda: 2)
+    both, ended = threading.Barrier(2, timeout=60), []
+
+    def task(number):
+        both.wait()
+        if threading.current_thread() is not threading.main_thread():
+            threading.Event().wait(0.05)
+        ended.append(number)
+
+    pool.for_each(task, [(0,), (1,)])
+    assert len(ended) == 2
+
+
 def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
     # Plain files where cache folders would go stop even root.
     shutil.copytree(PACKAGE, tmp_path / "gpu_unsup", ignore=shutil.ignore_patterns("__pycache__"))
