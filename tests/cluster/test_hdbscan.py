@@ -247,3 +247,11 @@ def test_later_edits_change_no_answer():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(np.ones((6, 6)))
+
+
+@pytest.mark.parametrize(("row", "column"), [(0, 299), (299, 0), (150, 151), (298, 299)])
+def test_one_uneven_pair_is_found_anywhere_in_a_matrix(row, column):
+    distances = pairwise_distances(blobs(300)[0], metric="manhattan")
+    distances[row, column] += 1
+    with config_context(working_memory=0.1), pytest.raises(ValueError, match="must be symmetric"):
+        HDBSCAN(metric="precomputed").fit(distances)

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import haversine_distances
 
 from gpu_unsup import KMedoids, config_context
-from gpu_unsup._algorithms.medoids import costs, state
+from gpu_unsup._algorithms.medoids import costs, search, state
 from gpu_unsup._algorithms.medoids.starts import priority_sample
 from gpu_unsup._core import pool
 from tests.kernels.test_swaps import naive_distances, swapped_losses
@@ -46,7 +46,8 @@ def fit_and_check(X, k, metric="euclidean", weights=None, D=None, **options):
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "cosine", "haversine"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_tuned_metrics(metric, dtype):
+def test_tuned_metrics(monkeypatch, metric, dtype):
+    monkeypatch.setattr(search, "_FEWEST_CANDIDATES", 256)
     X = blobs(700, 2 if metric == "haversine" else 14, k=6, spread=3, dtype=dtype)[0] / 20
     model = fit_and_check(X, 9, metric)
     expected = true_distances(X, metric)[:, model.medoid_indices_]

@@ -105,6 +105,16 @@ def test_scans_find_a_minimum_tree_from_short_lists_and_small_blocks(monkeypatch
             assert_minimum(tree_of(rows, "chebyshev", floors=floors), distances, floors, 1e-14)
 
 
+def test_edges_tie_with_floors_across_blocks():
+    distances = cdist(X, X)
+    floors = np.sort(distances)[:, 5]
+    with config_context(working_memory=0.002):
+        edges = tree_of(X, "euclidean", floors=floors)
+    assert_minimum(edges, distances, floors, 1e-14)
+    is_level = np.isclose(edges.weights[:, None], floors, 1e-13, 0).any(axis=1)
+    assert np.isin(edges.weights[is_level], floors).all()
+
+
 def test_infinite_distances_still_give_a_tree():
     def apart(a, b):
         return abs(a - b).sum() if a[0] // 4 == b[0] // 4 else np.inf

@@ -42,7 +42,7 @@ class Clusters(ABC):
     sizes : float64 array
     centroids : Rows, or None if they do not steer the search
     few : float
-        So many are quicker with their whole matrix than in rounds.
+        So many take their whole matrix at once, which breaks ties as SciPy does.
     pairs_per_step : float
         How many distances the device measures while the host deals with one height in a matrix.
     pairs_measured : int

@@ -19,7 +19,7 @@ _WORTH_OF_A_MERGE = 64
 _COST_OF_A_ROUND = 512
 _COST_OF_A_NARROW_ROUND = 8192  # Its chain never leaves compiled code.
 _WORTH_IN_A_MATRIX = 4
-_SHARE_OF_FEW_LEFT = 0.4  # Rounds that have begun go on so far.
+_SHARE_OF_FEW_LEFT = 0.4  # Rounds that have begun go on so far, if they pay well.
 
 
 def merge_all(clusters: Clusters, names: np.ndarray) -> list[Merges]:
@@ -61,7 +61,9 @@ def _merge_in_rounds(clusters: Clusters, names: np.ndarray, merges: list[Merges]
         earned = _WORTH_OF_A_MERGE * len(kept) * n * n / m
         credit = min(credit, 2 * n * n) + earned - spent - overhead * n
         # A pooled matrix measures all pairs whenever it is made: rounds only shorten its chain.
+        # Nor is there much else to save in a small one of Ward's.
         saved = _WORTH_IN_A_MATRIX * len(kept) * m * clusters.pairs_per_step
-        if clusters.method != "ward" and m <= most and spent > saved:
+        may_stop = clusters.method != "ward" or len(names) <= clusters.few
+        if may_stop and m <= most and spent > saved:
             break
     return names

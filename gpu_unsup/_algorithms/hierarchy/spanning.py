@@ -46,30 +46,28 @@ def spanning_tree(
         edges = _of_graph(search, least)
     if floors is None:
         return edges._replace(weights=report(edges.weights))
-    order = stable_order(edges.weights)
-    edges = Edges._make(np.take(column, order) for column in edges)
-    _report_level_with(np.sort(floors), edges.weights, reduce, report)
-    return edges
+    return _level_with(np.sort(floors), edges, reduce, report)
 
 
-def _report_level_with(
-    floors: np.ndarray, weights: np.ndarray, reduce: Conversion, report: Conversion
-) -> None:
-    """Convert reduced `weights` in place. Both arrays ascend.
+def _level_with(floors: np.ndarray, edges: Edges, reduce: Conversion, report: Conversion) -> Edges:
+    """The edges in order, with their reduced weights reported. `floors` ascend.
 
     An edge must tie with a floor that is its own length, rounded in another way. It goes by any
     row's floor, because which of equal edges was taken depends on the order of the rows.
     """
-    levels = reduce(floors)
+    levels, order = reduce(floors), stable_order(edges.weights)
+    ordered = Edges._make(map(np.empty_like, edges))
 
-    def convert(start: int, stop: int) -> None:
-        block = weights[start:stop]
-        first, last = np.searchsorted(levels, block[[0, -1]], "right")
-        below = floors[np.searchsorted(levels[first:last], block, "right") + (first - 1)]
-        reported = report(block)
-        block[:] = np.where(reported <= below * _ROUNDING, below, reported)
+    def fill(start: int, stop: int) -> None:
+        firsts, seconds, reduced = (np.take(column, order[start:stop]) for column in edges)
+        first, last = np.searchsorted(levels, reduced[[0, -1]], "right")
+        below = floors[np.searchsorted(levels[first:last], reduced, "right") + (first - 1)]
+        weights = report(reduced)
+        ordered.firsts[start:stop], ordered.seconds[start:stop] = firsts, seconds
+        ordered.weights[start:stop] = np.where(weights <= below * _ROUNDING, below, weights)
 
-    each_block(CPU, convert, blocks_for(CPU, len(weights), 40))
+    each_block(CPU, fill, blocks_for(CPU, len(order), 48))
+    return ordered
 
 
 def nearest_for_tree(search: Search, wanted: int = 1) -> Nearest | None:

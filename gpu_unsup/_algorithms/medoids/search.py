@@ -16,7 +16,7 @@ from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
 
 _BATCHES_PER_PASS = 8
-_FEWEST_CANDIDATES = 256  # In a batch.
+_FEWEST_CANDIDATES = 1024  # In a batch.
 _RUN = 64  # Rows that stay together in a shuffle, so that a matrix is read by whole cache lines.
 
 
