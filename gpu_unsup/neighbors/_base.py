@@ -9,14 +9,13 @@ from scipy.sparse import issparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_unsup._algorithms.neighbors.fitted import FittedRows
+from gpu_unsup._algorithms.neighbors.fitted import FittedRows, copied
 from gpu_unsup._algorithms.neighbors.lists import lists_of
 from gpu_unsup._algorithms.neighbors.options import SEARCH_RULES, tagged_for
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core import parameters as allow
 from gpu_unsup._core.estimator import Estimator
 from gpu_unsup._core.intake import Table
-from gpu_unsup._core.matrix import map_arrays
 from gpu_unsup._core.metric import resolve_metric
 from gpu_unsup._core.output import Recipient
 from gpu_unsup.kernels.lists import Lists
@@ -88,11 +87,7 @@ class BaseNeighbors(Estimator):
     def _keep(self, table: Table, *, copies: bool = True, family: str = "index") -> None:
         """Only a model that the caller never sees can do without its own copy of the rows."""
         metric = resolve_metric(self.metric, self.metric_params, self.p)
-        if copies:
-            with table.device.active():
-                values = map_arrays(lambda a: table.device.xp.asarray(a, copy=True), table.values)
-            table = table._replace(values=values)
-        self._fitted_rows = FittedRows(table, metric, family)
+        self._fitted_rows = FittedRows(copied(table) if copies else table, metric, family)
         with self._searching(None) as (search, _, _):
             self.device_ = search.device.name
         self.n_samples_fit_ = table.shape[0]

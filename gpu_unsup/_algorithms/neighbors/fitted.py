@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from gpu_unsup._algorithms.neighbors.scan import Search
@@ -64,22 +65,28 @@ class FittedRows:
         return _on_host, (values, self.metric, self._family)
 
 
-def fitted_copy(table: Table, metric: Metric, family: str = "index") -> FittedRows:
-    """A model's own copy of its rows; of precomputed distances, only their count."""
+def copied(table: Table) -> Table:
+    """A model's own copy of its rows."""
     (n, d), values, device = table.shape, table.values, table.device
     with device.active():
-        if metric.is_precomputed:
-            kept = empty_graph(n, device)
-        elif isinstance(values, Csr):
-            kept = map_arrays(lambda array: device.xp.asarray(array, copy=True), values)
-        else:
-            kept = device.empty((n, d), values.dtype)
+        if isinstance(values, Csr):
+            return table._replace(values=map_arrays(partial(device.xp.asarray, copy=True), values))
+        kept = device.empty((n, d), values.dtype)
 
-            def copy(start: int, stop: int) -> None:
-                kept[start:stop, :] = values[start:stop, :]
+        def copy(start: int, stop: int) -> None:
+            kept[start:stop, :] = values[start:stop, :]
 
-            each_block(device, copy, blocks_for(device, n, d // 2))
-    return FittedRows(table._replace(values=kept), metric, family)
+        each_block(device, copy, blocks_for(device, n, d // 2))
+    return table._replace(values=kept)
+
+
+def fitted_copy(table: Table, metric: Metric, family: str = "index") -> FittedRows:
+    """For searches by new rows alone: of precomputed distances, only their count is kept."""
+    if not metric.is_precomputed:
+        return FittedRows(copied(table), metric, family)
+    with table.device.active():
+        table = table._replace(values=empty_graph(table.shape[0], table.device))
+    return FittedRows(table, metric, family)
 
 
 def brought_to(device: Device, array: Array) -> Array:

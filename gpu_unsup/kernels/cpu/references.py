@@ -39,7 +39,7 @@ class _Model(models.PrimitiveModel):
 class _Members(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:  # type: ignore[override]
         return reference.member(name) if name in reference.target.fields else None
 
 
