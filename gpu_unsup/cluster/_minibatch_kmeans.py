@@ -25,11 +25,16 @@ from gpu_unsup._core.device import CPU, Array
 from gpu_unsup._core.errors import warn
 from gpu_unsup._core.estimator import is_rounding_of
 from gpu_unsup._core.intake import Table, to_host
+from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.progress import log_for
 from gpu_unsup.cluster._base_kmeans import BaseKMeans
 from gpu_unsup.kernels.parts import Data, added, fold, gathered, total_weight
 from gpu_unsup.kernels.placing import within_range
 from gpu_unsup.kernels.rows import Rows
+
+# In multiply-adds: what a CPU does while the host queues one step for a GPU, and its cost to move
+# one value of a centre.
+_LEAST_STEP_FOR_A_GPU, _COST_TO_MOVE = 2**26, 32
 
 
 class MiniBatchKMeans(BaseKMeans):
@@ -128,7 +133,8 @@ class MiniBatchKMeans(BaseKMeans):
         with self._fitting(X) as table:
             n_rows, n_starts = table.shape[0], self._count_starts(default=3)
             options = self._options(n_rows, check_random_state(self.random_state))
-            with self._starting(table, sample_weight, passes=2) as (prepared, given):
+            passes = 2 * _repays_a_gpu(table, int(self.n_clusters), options.batch_size)
+            with self._starting(table, sample_weight, passes=passes) as (prepared, given):
                 rows, start = self._best_start(table, prepared.rows, given, options, n_starts)
                 state, self.n_steps_, mean_cost = minibatch_kmeans(
                     rows,
@@ -249,3 +255,9 @@ class MiniBatchKMeans(BaseKMeans):
             labels, squares = None, fold(rows, inertia_under, added, centers)
         self.inertia_ = self._fitted_inertia(prepared, squares)
         self.labels_ = self._fitted_labels(table, prepared, centers, labels)
+
+
+def _repays_a_gpu(table: Table, k: int, batch_size: int) -> bool:
+    (n, d), values = table.shape, table.values
+    per_row = values.data.shape[0] / n if isinstance(values, Csr) else d
+    return k * (batch_size * per_row + _COST_TO_MOVE * d) >= _LEAST_STEP_FOR_A_GPU

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from gpu_unsup import DeviceError, DeviceMemoryError, GaussianMixture, KMeans
+from gpu_unsup import DeviceError, DeviceMemoryError, GaussianMixture, KMeans, MiniBatchKMeans
 from gpu_unsup._core import cuda, placement
 from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.errors import NoGpuError
@@ -67,6 +67,18 @@ def test_large_host_jobs_go_to_the_gpu_and_come_back_as_numpy(emulated):
     assert model.device_ == emulated.device.name
     assert type(model.labels_) is np.ndarray
     assert device_of_fit(device="cpu") == "cpu"
+
+
+@pytest.mark.parametrize(("batch_size", "looks"), [(1024, False), (8192, True)])
+def test_mini_batches_go_to_a_gpu_only_if_each_outweighs_its_launches(
+    monkeypatch, batch_size, looks
+):
+    monkeypatch.setattr(placement, "_LEAST_OPERATIONS", 1)
+    failing_gpu(monkeypatch, DeviceError("Looked for a GPU."))
+    rows = np.random.default_rng(0).random((8192, 64), np.float32)
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        MiniBatchKMeans(128, init=rows[:128], batch_size=batch_size, max_iter=1).fit(rows)
+    assert any("Looked for a GPU" in str(warning.message) for warning in seen) == looks
 
 
 def test_the_environment_sets_the_default(emulated, monkeypatch):

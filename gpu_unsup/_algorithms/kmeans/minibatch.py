@@ -114,8 +114,7 @@ def _reassign_starved(
         starved[counts.argmax()] = False
     if starved.any():
         replacements = _random_centers(batch, int(starved.sum()), options.random_state)
-        for position, cluster in enumerate(np.flatnonzero(starved).tolist()):
-            centers[cluster, :] = replacements[position, :]
+        centers[batch.device.put(starved)] = replacements
         # Not zero, or they would be reassigned again before they could gather any rows.
         counts = np.where(starved, counts[~starved].min(), counts)
     return MiniBatchState(centers, counts)
