@@ -8,7 +8,10 @@ import argparse
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -115,15 +118,19 @@ def _resources(kernel: Kernel, dynamic_bytes: int) -> tuple[str, ...]:
     return str(function.num_regs), f"{shared / 1024:.0f}", f"{occupancy:.0%}"
 
 
-def _measured(case: str, settings: Settings, limits: dict[str, float]) -> Iterator[tuple]:
+def _measured(case: str, settings: Settings, limits: dict[str, float]) -> list[tuple]:
     job = CASES[case].load(settings)
     works = work_in(case, job)
     if settings.rehearse:
-        return (
-            (f"`{case}`: `{name}`", *[""] * 5, *_amounts(work), "") for name, work in works.items()
-        )
+        return [(f"`{case}`: `{name}`", *[""] * 5, *_amounts(works[name]), "") for name in works]
     call = next(each for each in CASES[case].contestants if each.name == OURS).prepare(job)
-    return lines(case, _best_time(call), *_profiled(call), works, limits)
+    return list(lines(case, _best_time(call), *_profiled(call), works, limits))
+
+
+def _alone(function: Callable, *arguments: Any) -> Any:
+    """In a new process, since the profiler slows every later launch of the one that used it."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -137,14 +144,15 @@ def main(argv: list[str] | None = None) -> None:
     settings = Settings(options.fashion_mnist, 2000 if options.rehearse else None, options.rehearse)
     if not options.rehearse:
         print(open_gpu().description)
-        limits = _card_limits()
+        limits = _alone(_card_limits)
         print(
             *(f"{name}: {rate / 1e12:.3g}e12 a second" for name, rate in limits.items()), sep="; "
         )
     print(_HEADER)
+    measured = _measured if options.rehearse else partial(_alone, _measured)
     for case in options.cases or [name for name, case in CASES.items() if case.needs_gpu]:
         try:
-            for cells in _measured(case, settings, limits):
+            for cells in measured(case, settings, limits):
                 print("|", " | ".join(map(str, cells)), "|", flush=True)
         except Missing as error:
             print(f"| **`{case}`**: {error} |")

@@ -49,6 +49,11 @@ def _searches(job: Any, n: int, d: int) -> dict[str, Work]:
         "sift_": Work(2 * n * d, 2 * n * n * d, "half"),
         "search_": Work(n * (4 * d + 8)),
         "order_chunks": Work(n * (4 * d + 4)),
+        "count_buckets": Work(n * (4 * d + 8)),
+        "fill_buckets": Work(n * (4 * d + 28)),
+        "count_in_buckets": Work(32 * n),
+        "connect_in_buckets": Work(28 * n),
+        "label_in_buckets": Work(33 * n),
     }
 
 
