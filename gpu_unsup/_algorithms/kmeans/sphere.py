@@ -97,11 +97,10 @@ def _census_of(rows: Rows) -> tuple[int, float, bool]:
 
 def unit_centers(centers: np.ndarray, name: str) -> np.ndarray:
     """A user's host centres at unit length. Rounded unit centres stay, and so do their labels."""
+    if (abs(np.sqrt(np.einsum("ij,ij->i", centers, centers)) - 1) <= _ROUNDING).all():
+        return centers
     rows = Rows(centers, CPU, math.inf)
     refuse_non_finite(rows, name=name)
-    with np.errstate(over="ignore"):
-        if (abs(np.linalg.norm(centers, axis=1) - 1) <= _ROUNDING).all():
-            return centers
     found = _directions(rows)
     if found.blank is not None:
         raise ValueError(

@@ -43,7 +43,7 @@ _MOST_LOST_SQUARES = 1e6
 
 _MOST_SHARDS = 16
 _MOST_SHARDED_SUMS = 2**16  # Past this, merging would cost more than dividing clusters does.
-_LEAST_SHARD = 2**15
+_LEAST_SHARD = 2**16
 _SPARE_ACCOUNTS = 4  # Between shards, or one core would prefetch what another writes.
 _SCAN = 4096  # Labels compared at a time.
 _ROWS_AHEAD = 8
@@ -193,7 +193,8 @@ class ClusterMeans:
             # The rows of an emptied account join it again, as if they had been nowhere.
             is_empty = (self._sums.accounts[:, _COUNT] == 0).reshape(len(self._shards), -1)
             for emptied, (start, stop) in zip(is_empty, self._shards, strict=True):
-                self._before[start:stop][emptied[labels[start:stop]]] = -1
+                if emptied[:k].any():
+                    self._before[start:stop][emptied.take(labels[start:stop])] = -1
             self._move_to(labels)
             means[:], weights[:] = 0, 0
             _merge(self._sums, means, weights)
