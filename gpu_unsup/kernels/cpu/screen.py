@@ -116,9 +116,9 @@ def _fill_points(
 @cache
 def _error_terms(d: int, direct: bool) -> tuple[float, ...]:
     if direct:
-        units, roundings = 1.0, (d + 64, 0, 2.5)
+        units, roundings = 1.0, (d + 64, 0.0, 2.5)
     else:  # The expanded tile holds half of S.
-        units, roundings = 2.0, (4 * d + 64, 3.5 * d + 24, 0)
+        units, roundings = 2.0, (4 * d + 64, 3.5 * d + 24, 0.0)
     compounding = math.exp(min(roundings[0] * _ROUNDING, 1.0))  # Errors of errors.
     relative, absolute, blur = (count * _ROUNDING * compounding for count in roundings)
     grow = units / (1 - relative) if relative < 1 else math.inf
