@@ -40,7 +40,7 @@ class Metric(NamedTuple):
         return self.name == "precomputed"
 
 
-CORRELATION = Metric("correlation", {})
+CHEBYSHEV, CORRELATION = Metric("chebyshev", {}), Metric("correlation", {})
 
 
 def resolve_metric(

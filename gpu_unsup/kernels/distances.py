@@ -7,6 +7,7 @@ from gpu_unsup._core.metric import TUNED
 from gpu_unsup.kernels import sparse
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.space import CODES
 
 
 def sq_distances_to_assigned(rows: Rows, centers: Array, labels: Array) -> Array:
@@ -28,11 +29,12 @@ def distances_to_all(rows: Rows, centers: Array, metric: str = "euclidean") -> A
     Right to that dtype's rounding, relative to the distance itself, for centres rounded to it. They
     may have that dtype already, and passing `rows.values` itself lets symmetry be used.
     Under "cosine" and "haversine", both sides are points of a `Space`. CSR rows are Euclidean only.
+    `metric` is one of `CODES`.
     """
     if rows.is_sparse:
         return sparse.distances_to_all(rows, centers)
     bodies = bodies_for(rows.device, "distances")
-    return bodies.distances_to_all(rows, centers, TUNED.index(metric))
+    return bodies.distances_to_all(rows, centers, CODES.index(metric))
 
 
 def distances_between(rows: Rows, centers: Array, metric: str) -> Array:
@@ -46,12 +48,6 @@ def distances_between(rows: Rows, centers: Array, metric: str) -> Array:
     if centers is rows.values and rows.device is not CPU:
         return distances_to_all(rows, centers, metric)
     return bodies_for(rows.device, "expanded").distances_between(rows, centers, TUNED.index(metric))
-
-
-def chebyshev_distances(rows: Rows, others: Array) -> Array:
-    """As `distances_to_all`, for dense rows on the CPU alone."""
-    bodies = bodies_for(CPU, "distances")
-    return bodies.distances_to_all(rows, others, bodies.CHEBYSHEV)
 
 
 class CsrPairs(Protocol):

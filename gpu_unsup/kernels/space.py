@@ -1,7 +1,8 @@
 """Dense rows under a tuned metric, as the distance tiles see them.
 
 Tiles give a *reduced* distance between *points*: the sum of squared differences, or under
-"manhattan" of absolute ones. Cosine and haversine rows become points on the unit sphere.
+"manhattan" of absolute ones, of which "chebyshev" takes the largest. Cosine and haversine rows
+become points on the unit sphere.
 
 The *exact* reduced distance is that sum in float64, over the columns in order, with every product
 and sum rounded by itself. It has the same bits on every device, and those of SciPy's `cdist`.
@@ -21,6 +22,9 @@ from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.take import take_rows
 from gpu_unsup.kernels.unit import row_lengths
 from gpu_unsup.kernels.widening import widened
+
+# Kernels know a metric by its position here. Only the CPU's tiles and index know the last.
+CODES = (*TUNED, "chebyshev")
 
 Conversion = Callable[[Any], np.ndarray]
 
@@ -45,7 +49,7 @@ class Space:
     ----------
     rows : Rows
         Dense and unweighted.
-    metric : one of `TUNED`
+    metric : one of `CODES`
     scales : float64 array of shape (n,), or None
         Only under "cosine", where they spare a float64 copy of the unit rows.
     blank : bool array of shape (n,), or None if there are no such rows
@@ -62,7 +66,7 @@ class Space:
     @property
     def code(self) -> int:
         """The number by which kernels know the metric."""
-        return TUNED.index(self.metric)
+        return CODES.index(self.metric)
 
     @property
     def magnitude(self) -> float:

@@ -51,7 +51,7 @@ class Search(NamedTuple):
             "cosine": lambda r: r / 2,
             "haversine": lambda r: 2 * np.arcsin(np.minimum(np.sqrt(r) / 2, 1)),
         }.get(self.queries.metric, lambda r: r)
-        exact = self.queries.metric in ("euclidean", "sqeuclidean", "manhattan")
+        exact = self.queries.metric in ("euclidean", "sqeuclidean", "manhattan", "chebyshev")
         assert_allclose(self.device.read(distances), report(reduced), rtol=0 if exact else 1e-13)
 
 
@@ -76,7 +76,8 @@ class Recipe(NamedTuple):
         index = build_index(space)
         for queries in space, space_of(_rows(new, device), self.metric, meeting=space):
             points = (device.read(s.block(0, s.rows.shape[0])) for s in (queries, space))
-            name = "cityblock" if self.metric == "manhattan" else "sqeuclidean"
+            names = {"manhattan": "cityblock", "chebyshev": "chebyshev"}
+            name = names.get(self.metric, "sqeuclidean")
             yield Search(device, index, queries, cdist(*points, name))
 
 

@@ -13,16 +13,15 @@ from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import CPU, Array
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.matrix import map_arrays
-from gpu_unsup._core.metric import TUNED, Metric
+from gpu_unsup._core.metric import CHEBYSHEV, TUNED, Metric
 from gpu_unsup._core.pool import for_each
 from gpu_unsup.kernels.dense import densified
-from gpu_unsup.kernels.distances import chebyshev_distances
+from gpu_unsup.kernels.distances import distances_to_all
 from gpu_unsup.kernels.rows import Rows
 
 _BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _NUMERIC = ("braycurtis", "canberra", "chebyshev", "correlation", "hamming", "jensenshannon")
 _NAMES = (*TUNED, *_BOOLEAN, *_NUMERIC, "mahalanobis", "matching", "minkowski", "seuclidean")
-_CHEBYSHEV = Metric("chebyshev", {})
 _PATCH = 256  # The side of a thread's square of distances, which stays in cache to be mirrored
 
 
@@ -47,7 +46,7 @@ class HostDistances:
         distances = self._between(start, stop)
         if self._is_square:
             np.fill_diagonal(distances[:, start:], 0)
-        if self._metric != _CHEBYSHEV and np.isnan(distances).any():
+        if self._metric != CHEBYSHEV and np.isnan(distances).any():
             query, row = np.argwhere(np.isnan(distances))[0]
             raise ValueError(
                 f"The metric {self._metric.name!r} gives NaN between rows {start + query} and "
@@ -65,8 +64,8 @@ class HostDistances:
     def _between(self, start: int, stop: int) -> np.ndarray:
         queries, rows = self._queries[start:stop], self._rows
         is_symmetric = self._is_square and len(queries) == len(rows)
-        if self._metric == _CHEBYSHEV:
-            return chebyshev_distances(Rows(queries, CPU, 0.0), rows)
+        if self._metric == CHEBYSHEV:
+            return distances_to_all(Rows(queries, CPU, 0.0), rows, "chebyshev")
         if not callable(self._metric.name):
             return _by_scipy(queries, rows, is_symmetric, self._options)
         if is_symmetric:

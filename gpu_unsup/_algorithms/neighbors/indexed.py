@@ -7,7 +7,7 @@ from gpu_unsup._algorithms.neighbors.approximate import Graph, approximate_neigh
 from gpu_unsup._algorithms.neighbors.lists import lengths_of, offsets_of, with_own
 from gpu_unsup._algorithms.neighbors.scan import Search
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.metric import CORRELATION, Metric
+from gpu_unsup._core.metric import CHEBYSHEV, CORRELATION, Metric
 from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.index import MOST_NEIGHBORS, build_index
 from gpu_unsup.kernels.lists import Lists
@@ -40,7 +40,7 @@ class IndexedSearch(Search):
 
     def approximately_nearest(self, k: int, random_state: np.random.RandomState) -> Graph:
         """k other rows for each of the own, nearly all of them the nearest."""
-        if k > MOST_NEIGHBORS:
+        if k > MOST_NEIGHBORS or self.metric == CHEBYSHEV:
             return Graph(*self.nearest(None, k, skip_own=True), 1.0)
         distances, indices, recall = approximate_neighbors(self.index, k, random_state)
         return Graph(*self._mended(self.index.space, distances, indices, skip_own=True), recall)

@@ -9,8 +9,9 @@ from gpu_unsup._algorithms.neighbors.indexed import CorrelationSearch, IndexedSe
 from gpu_unsup._algorithms.neighbors.minkowski import MinkowskiSearch
 from gpu_unsup._algorithms.neighbors.scan import GraphSearch, Search
 from gpu_unsup._core.blocks import working_memory
+from gpu_unsup._core.device import CPU
 from gpu_unsup._core.intake import Table
-from gpu_unsup._core.metric import CORRELATION, Metric
+from gpu_unsup._core.metric import CHEBYSHEV, CORRELATION, Metric
 from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.placing import measured, placed_unchecked, within_range
 from gpu_unsup.kernels.rows import Rows
@@ -25,7 +26,8 @@ def search_among(rows: Rows, metric: Metric, *, implies_diagonal: bool = False) 
     """With `implies_diagonal`, a precomputed graph's missing diagonal entries count as zeros."""
     if metric.is_precomputed:
         return GraphSearch(rows, metric, implies_diagonal=implies_diagonal)
-    if metric.is_tuned and (not rows.is_sparse or _repays_dense_copy(rows)):
+    is_indexed = metric.is_tuned or (metric == CHEBYSHEV and rows.device is CPU)
+    if is_indexed and (not rows.is_sparse or _repays_dense_copy(rows)):
         return IndexedSearch(densified(rows, "The index"), metric)
     if metric == CORRELATION and (points := centred(rows)):
         return CorrelationSearch(rows, points)

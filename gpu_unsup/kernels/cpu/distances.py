@@ -9,7 +9,7 @@ from gpu_unsup._core.device import CPU
 from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, helper, kernel
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
-from gpu_unsup.kernels.cpu.metric import MANHATTAN, reported_distances
+from gpu_unsup.kernels.cpu.metric import CHEBYSHEV, MANHATTAN, reported_distances
 from gpu_unsup.kernels.cpu.panels import new_list, new_panels, new_vectors, pack, panel_lanes
 from gpu_unsup.kernels.cpu.tiling import (
     TILE,
@@ -35,7 +35,6 @@ from gpu_unsup.kernels.cpu.vectors import (
 )
 from gpu_unsup.kernels.rows import Rows
 
-CHEBYSHEV = -1  # A metric that only `distances_to_all` knows
 CANCELLED = 2.0**-6  # Of two squared norms. Below it, an expanded square is done again directly.
 # Panels are packed in groups that stay in the second cache, unless so few would share each
 # point's trip from memory. Then they stay in the third.

@@ -9,7 +9,13 @@ from gpu_unsup.kernels.cpu.lens import Points
 from gpu_unsup.kernels.cpu.metric import MANHATTAN
 from gpu_unsup.kernels.cpu.panels import new_list, new_panels, new_vectors, panel_lanes
 from gpu_unsup.kernels.cpu.steps import Search, admit, is_screened, narrow, take
-from gpu_unsup.kernels.cpu.tiling import TILE, expanded_tile, manhattan_tile, unfused_tile
+from gpu_unsup.kernels.cpu.tiling import (
+    TILE,
+    chebyshev_tile,
+    expanded_tile,
+    manhattan_tile,
+    unfused_tile,
+)
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     any_lane,
@@ -55,9 +61,11 @@ def _measure(search: Search, panel: np.ndarray, first: int, point: int) -> Any:
     if is_screened(search.limits):
         terms = load(search.queries.terms, first, panel)
         return expanded_tile(panel, values, point, values, 0, terms, search.points.terms)
+    if search.metric < MANHATTAN:
+        return unfused_tile(panel, values, point, values, 0)
     if search.metric == MANHATTAN:
         return manhattan_tile(panel, values, point, values, 0)
-    return unfused_tile(panel, values, point, values, 0)
+    return chebyshev_tile(panel, values, point, values, 0)
 
 
 @helper

@@ -14,7 +14,9 @@ from gpu_unsup._core.blas import single_threaded_blas
 from gpu_unsup._core.blocks import ceil_div, round_up, row_blocks
 from gpu_unsup._core.pool import for_each
 from gpu_unsup.kernels.axes import leading_axes
+from gpu_unsup.kernels.cpu.column_groups import column_groups
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
+from gpu_unsup.kernels.cpu.metric import MANHATTAN
 from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.tiling import TILE
 from gpu_unsup.kernels.cpu.vectors import item, put
@@ -26,7 +28,6 @@ _SCALED_EXPONENT = 40
 _FARTHEST = 2.0**120  # A query with a larger squared norm could overflow float32.
 _FLOOR = 2.0**-100  # Above what underflow can lose.
 _BLOCK_VALUES = 2**18
-_GROUPING_ROUNDS = 3
 
 
 class Source(NamedTuple):
@@ -86,28 +87,6 @@ def _padded(n_rows: int, dtype: Any, *width: int) -> np.ndarray:
     return array
 
 
-def _signed_groups(space: Space) -> tuple[np.ndarray, np.ndarray]:
-    """An origin, and directions that sum disjoint groups of columns, each with a sign.
-
-    Any such sums are no farther apart under "manhattan" than the rows. They are nearly as far if
-    a group's columns rise and fall together, so the columns are clustered as by k-means.
-    """
-    n, d = space.rows.shape
-    sample = space.rows.values[:: ceil_div(n, 256)].astype(np.float64)
-    origin = np.median(sample[:: ceil_div(len(sample), 31)], axis=0)
-    spreads = np.abs(sample - origin).mean(axis=0)
-    sample = np.sign(sample - origin) * (spreads / (spreads.max() or 1))
-    sums, columns = sample[:, np.argsort(-spreads)[:BOX_AXES]], np.arange(d)
-    with single_threaded_blas():
-        for _ in range(_GROUPING_ROUNDS):
-            lengths = np.linalg.norm(sums, axis=0)
-            likeness = sample.T @ (sums / np.where(lengths > 0, lengths, 1))
-            groups, directions = np.abs(likeness).argmax(axis=1), np.zeros((d, BOX_AXES))
-            directions[columns, groups] = np.copysign(1, likeness[columns, groups])
-            sums = sample @ directions
-    return origin, directions
-
-
 class Lens:
     """One index's way of seeing points.
 
@@ -129,17 +108,17 @@ class Lens:
 
     def __init__(self, space: Space, *, may_screen: bool = True) -> None:
         d = space.rows.shape[1]
-        is_manhattan = space.metric == "manhattan"
-        self.is_whole = d <= (BOX_AXES if is_manhattan else _WIDEST_EXACT)
-        self.screens = may_screen and not (self.is_whole or is_manhattan)
+        is_unsquared = space.code >= MANHATTAN
+        self.is_whole = d <= (BOX_AXES if is_unsquared else _WIDEST_EXACT)
+        self.screens = may_screen and not (self.is_whole or is_unsquared)
         self.dtype = np.float32 if self.screens else np.float64
         self.filters = self.screens and d >= 3 * BOX_AXES
         self.unit, self.rounding, self.grow = 1.0, 0.0, 1.0 + 2.0**-40
         self._scale, self._directions = 1.0, np.empty((d, 0))
         if self.is_whole:
             return
-        if is_manhattan:
-            self._origin, self._directions = _signed_groups(space)
+        if is_unsquared:
+            self._origin, self._directions = column_groups(space, BOX_AXES)
             self._drift = (d + 4) * 2.0**-52
             self.grow += 2 * self._drift
             return
@@ -207,7 +186,7 @@ class Lens:
         if not self.screens:
             points.values[span] = space.take(rows).block(0, len(rows))
         shifted, half_norms = self._shifted(space, rows)
-        if space.metric == "manhattan":
+        if space.code >= MANHATTAN:
             points.box_slacks[span] = 2 * self._drift * np.abs(shifted).sum(axis=1)
             return
         floor = _FLOOR if self.screens else 0.0

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gpu_unsup._core.metric import TUNED
 from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import helper, kernel
 from gpu_unsup.kernels.cpu.vectors import (
@@ -21,9 +20,11 @@ from gpu_unsup.kernels.cpu.vectors import (
     sqrt,
     store,
 )
+from gpu_unsup.kernels.space import CODES
 
-EUCLIDEAN, COSINE, HAVERSINE, MANHATTAN = map(
-    TUNED.index, ("euclidean", "cosine", "haversine", "manhattan")
+# Those before Manhattan's sum squares.
+EUCLIDEAN, COSINE, HAVERSINE, MANHATTAN, CHEBYSHEV = map(
+    CODES.index, ("euclidean", "cosine", "haversine", "manhattan", "chebyshev")
 )
 # asin(x) / x in powers of x^2, highest first: enough for float64 up to x = 1/2.
 _ARCSINE = tuple(math.comb(2 * i, i) / 4**i / (2 * i + 1) for i in reversed(range(24)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_unsup.kernels.cpu.compiling import dispatched, helper
 from gpu_unsup.kernels.cpu.lens import Points
-from gpu_unsup.kernels.cpu.metric import MANHATTAN
+from gpu_unsup.kernels.cpu.metric import CHEBYSHEV, MANHATTAN
 from gpu_unsup.kernels.cpu.panels import panel_lanes
 from gpu_unsup.kernels.cpu.tree import Tree
 from gpu_unsup.kernels.cpu.vectors import (
@@ -92,7 +92,10 @@ def box_distances(
         x, at = load(sketches, axis * lanes_of(sketches), sketches), 2 * node * n_axes + axis
         below, above = item(boxes, at) - x, x - item(boxes, at + n_axes)
         gaps = 0 - minimum(below, above) if farthest else maximum(maximum(below, above), 0)
-        sums = sums + gaps if metric == MANHATTAN else fma(gaps, gaps, sums)
+        if metric < MANHATTAN:
+            sums = fma(gaps, gaps, sums)
+        else:
+            sums = maximum(sums, gaps) if metric == CHEBYSHEV else sums + gaps
     return sums
 
 

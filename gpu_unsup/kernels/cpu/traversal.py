@@ -49,7 +49,7 @@ def _is_across(search: Search, node: int, first: int, scratch: Scratch) -> bool:
     tree, like = search.tree, scratch.tile
     x = load(scratch.sketch_panels, item(tree.split_axes, node // 2) * lanes_of(like), like)
     gaps = maximum((x - item(tree.split_values, node // 2)) * (1 - node % 2 * 2), 0)
-    reduced = gaps if search.metric == MANHATTAN else gaps * gaps
+    reduced = gaps * gaps if search.metric < MANHATTAN else gaps
     return not any_lane(reduced <= load(search.limits, first, like))
 
 

@@ -119,7 +119,16 @@ def test_over_a_thousand_neighbours_are_pruned():
     assert built.pairs_measured < len(new) * N / 4
 
 
-def test_wide_rows_are_pruned_under_manhattan():
+@pytest.mark.parametrize("kind", ["blobs", "lattice", "duplicates", "outliers", "far_groups"])
+@pytest.mark.parametrize("d", [2, 9, 40])
+def test_chebyshev_equals_brute_force(kind, d):
+    for search in Recipe(kind, 300, d, "float64", "chebyshev").searches(CPU):
+        for check in INDEX_CHECKS.values():
+            check(search)
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
+def test_wide_rows_are_pruned_without_a_rotation(metric):
     rng = np.random.default_rng(0)
     X = rng.random((6000, 2)) @ rng.normal(size=(2, 200))
-    assert pairs_per_row(X, nearest, "manhattan") < WIDE * 300
+    assert pairs_per_row(X, nearest, metric) < WIDE * 300
