@@ -10,6 +10,7 @@ from gpu_unsup.kernels.space import Space
 
 _SAMPLE_ROWS = 1024
 _ROUNDS = 3
+_FEWEST_ROWS_PER_COLUMN = 4  # With fewer, later rounds cost more than they save the search.
 _SPARE = 8
 
 
@@ -35,7 +36,7 @@ def leading_axes(space: Space, count: int) -> Axes:
     usual = xp.sort(lengths)[len(chosen) * 9 // 10]
     sample = sample / xp.where(lengths > 0, xp.maximum(lengths, usual), 1.0)[:, None]
     basis = device.put(rng.standard_normal((d, min(d, count + _SPARE))))
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if n >= _FEWEST_ROWS_PER_COLUMN * d else 1):
         basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]
     along = sample @ basis
     rotation = xp.flip(xp.linalg.eigh(along.T @ along)[1], axis=1)

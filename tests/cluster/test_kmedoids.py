@@ -76,6 +76,15 @@ def test_other_metrics_with_and_without_room_for_their_matrix(metric, working_me
     assert_allclose(model.transform(X[:2]), D[:2, model.medoid_indices_])
 
 
+def test_many_rows_are_labelled_in_parts():
+    X = blobs(40_000, 3)[0]
+    model = KMedoids(9, "manhattan", random_state=0).fit(X[:200])
+    distances = cdist(X, model.cluster_centers_, "cityblock")
+    with config_context(working_memory=4):
+        assert_array_equal(model.predict(X), distances.argmin(axis=1))
+        assert model.score(X) == pytest.approx(-distances.min(axis=1).sum())
+
+
 def test_a_callable_with_parameters():
     X = blobs(40, 3)[0]
     D = cdist(X, X, "minkowski", p=3) ** 3

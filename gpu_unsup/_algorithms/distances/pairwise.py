@@ -1,9 +1,12 @@
 """The whole matrix of distances, and each query's closest row."""
 
+from functools import partial
+
 from gpu_unsup._algorithms.distances.blocks import distance_blocks, distances_for
 from gpu_unsup._algorithms.distances.tuned import FROM_SQUARED, alike, points_of
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.metric import Metric
+from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.nearest import nearest_centers
 from gpu_unsup.kernels.rows import Rows
@@ -24,10 +27,15 @@ def closest_rows(queries: Rows, rows: Rows, metric: Metric) -> tuple[Array, Arra
     if are_centers and m >= _FEWEST_TO_SCREEN and (found := _screened(queries, rows, metric.name)):
         return found
     closest, least = device.empty(m, xp.int64), device.empty(m, xp.float64)
-    for start, stop, block in distance_blocks(queries, rows, metric, bytes_per_pair=0):
-        closest[start:stop] = found = xp.argmin(block, axis=1)
-        chosen = xp.take_along_axis(block, found[:, None], axis=1)
-        least[start:stop] = widened(chosen[:, 0], device)
+
+    def choose(block: Array, first: int, start: int, stop: int) -> None:
+        lines, places = block[start:stop, :], slice(first + start, first + stop)
+        closest[places] = found = xp.argmin(lines, axis=1)
+        least[places] = widened(xp.take_along_axis(lines, found[:, None], axis=1)[:, 0], device)
+
+    for first, _, block in distance_blocks(queries, rows, metric, bytes_per_pair=0):
+        parts = blocks_for(device, block.shape[0], 8 * block.shape[1])
+        each_block(device, partial(choose, block, first), parts)
     return closest, least
 
 
