@@ -42,11 +42,11 @@ def csr_dense_rows(matrix: Csr, indices: Array, device: Device) -> Array:
 def narrowed(rows: Rows, centers: Array) -> tuple[Rows, Array]:
     """Rows and float64 centres at the same distances from each other, perhaps in fewer columns.
 
-    A few CSR rows leave most columns empty. One column, with each centre's length along those, can
-    stand for them all, and wide centres are then read just once. A GPU has no need of that.
+    A few CSR rows leave most columns empty. Two columns, which hold each centre's length along
+    those, stand for them all, and wide centres are then read just once. A GPU has no need of that.
     """
     if not rows.is_sparse or rows.device is not CPU or centers.size < _LEAST_NARROWED:
         return rows, centers
-    if 2 * (rows.values.data.size + 1) > rows.shape[1]:
+    if 2 * (rows.values.data.size + 2) > rows.shape[1]:
         return rows, centers
     return bodies_for(CPU, "narrowing").narrowed(rows, centers)

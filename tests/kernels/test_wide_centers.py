@@ -1,12 +1,14 @@
 """A few CSR rows beside centres that far outweigh them."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array, random_array
 from sklearn import cluster
 
-from gpu_unsup import MiniBatchKMeans
+from gpu_unsup import KMeans, MiniBatchKMeans
 from gpu_unsup._core.device import CPU
 from gpu_unsup.kernels import csr
 from gpu_unsup.kernels.distances import distances_to_all
@@ -21,7 +23,7 @@ def _always_narrowed(monkeypatch):
 
 
 def words(n=400, d=3003):
-    X = scipy.sparse.random_array((n, d), density=0.004, rng=0, format="lil")
+    X = random_array((n, d), density=0.004, rng=0, format="lil")
     X[:, :3] = np.random.default_rng(0).random((n, 3))
     return X.tocsr()
 
@@ -32,9 +34,31 @@ def test_narrowing_keeps_every_distance(kind):
     case.X[:, 10:-10] = case.centers[0, 10:-10] = 0
     case.centers[0] = case.X[0]
     rows, centers = csr.narrowed(case.rows_on(CPU), case.centers)
-    assert rows.shape[1] == centers.shape[1] <= 21
+    assert rows.shape[1] == centers.shape[1] <= 22
     expected = references.sq_distances(case.X, case.centers)
     assert_allclose(distances_to_all(rows, centers) ** 2, expected, rtol=1e-10)
+
+
+def fitted_to(centers):
+    return KMeans(len(centers), init=centers, max_iter=1, device="cpu").fit(csr_array(centers))
+
+
+@pytest.mark.parametrize("n_words", range(2, 14))
+def test_ties_among_counts_go_to_the_lowest_index_in_any_batch(n_words):
+    """The first row is equally far from both centres. The second uses some of their columns."""
+    centers = np.zeros((2, 200))
+    centers[0, :n_words] = centers[1, 50 : 50 + n_words] = 1
+    model = fitted_to(centers)
+    for center, n_shared in product(centers, range(n_words + 1)):
+        X = np.zeros((2, 200))
+        X[0, -1] = X[1, np.flatnonzero(center)[:n_shared]] = 1
+        assert model.predict(csr_array(X))[0] == 0
+
+
+def test_centres_whose_length_is_past_the_limit_on_values_still_predict():
+    centers = np.kron(np.eye(2), np.full(50, 9e99))
+    X = csr_array(([9e99], ([0], [70])), (1, 100))
+    assert fitted_to(centers).predict(X)[0] == 1
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The CPU body of `narrowed`."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,9 @@ from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
 from gpu_unsup.kernels.cpu.vectors import fma, item, lanes_of, load, put, select, splat, total
-from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows
+
+_UPPER_HALF = -(2**27)  # Of a float64's bits: 26 digits, whose square is exact.
 
 
 @kernel
@@ -21,7 +22,9 @@ def _narrow(
     columns: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Each centre's values in `columns`, and next the sum of its other squares."""
     d, n_used, lanes = centers.shape[1], columns.shape[0], lanes_of(centers)
+    width = out.shape[1]
     for center in range(start, stop):
         squares, rest = splat(0, centers), 0.0
         for column in range(0, d - d % lanes, lanes):
@@ -31,10 +34,14 @@ def _narrow(
         for column in range(d - d % lanes, d):
             rest += 0.0 if item(is_used, column) else item(centers, center * d + column) ** 2
         for place in range(n_used):
-            put(
-                out, center * (n_used + 1) + place, item(centers, center * d + item(columns, place))
-            )
-        put(out, center * (n_used + 1) + n_used, math.sqrt(total(squares) + rest))
+            put(out, center * width + place, item(centers, center * d + item(columns, place)))
+        put(out, center * width + n_used, total(squares) + rest)
+
+
+def _two_roots(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values whose squares add up to these. One root's rounding would break ties among counts."""
+    high = (np.sqrt(squares).view(np.int64) & _UPPER_HALF).view(np.float64)
+    return high, np.sqrt(np.maximum(squares - high * high, 0))
 
 
 def narrowed(rows: Rows, centers: np.ndarray) -> tuple[Rows, np.ndarray]:
@@ -42,11 +49,12 @@ def narrowed(rows: Rows, centers: np.ndarray) -> tuple[Rows, np.ndarray]:
     is_used, indices = np.zeros(d, bool), matrix.indices.astype(np.intp)
     is_used[indices] = True
     columns = np.flatnonzero(is_used)
-    out = np.empty((len(centers), len(columns) + 1))
+    out = np.empty((len(centers), len(columns) + 2))
     given, arguments = frozen(centers), (is_used.view(np.uint8), columns, out)
     for_each(lambda *span: _narrow(given, *span, *arguments), split_rows(len(out), d))
-    if not np.isfinite(out[:, -1]).all():  # Whoever checks the centres must see the cause.
+    if not out[:, -2].max() < FLOAT64_RANGE[1] ** 2:  # A check of range must see the real values.
         return rows, centers
+    out[:, -2], out[:, -1] = _two_roots(out[:, -2])
     places = np.empty(d, np.int32)
     places[columns] = np.arange(len(columns))
     narrow = Csr(matrix.data, places[indices], matrix.indptr, (n, out.shape[1]))
