@@ -20,7 +20,7 @@ Rules = Mapping[str, tuple[Allowed, ...]]
 
 def _number(kind: Any, noun: str, least: float) -> Allowed:
     def holds(value: Any) -> bool:
-        return isinstance(value, kind) and bool(least <= value < math.inf)
+        return isinstance(value, kind) and bool(least <= value and abs(value) < math.inf)
 
     return Allowed(f"{noun} of at least {least}", holds)
 
