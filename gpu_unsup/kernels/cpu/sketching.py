@@ -50,12 +50,12 @@ def _measure_open(
 ) -> int:
     """Correct the guesses in `labels`. Returns how many pairs were measured."""
     k, width, lanes = known.centers.shape[0], scores.shape[1], lanes_of(scores)
-    drift, n_measured = known.rounding * math.sqrt(known.origin.shape[0]) / 4, 0
+    drift, n_measured = known.rounding * math.sqrt(known.origin.shape[0]) / 2, 0
     for row in range(X.shape[0]):
         label = guess = labels[row]
         nearest = exact_sq_distance(X, row, known.centers, guess)
         distance = math.sqrt(nearest)
-        reach = distance + drift * (item(known.lengths, guess) + distance)
+        reach = distance + drift * (item(known.lengths, guess) + 2 * distance)
         limit = reach * reach * (1 + known.rounding) + known.floor
         limit -= item(sq_norms, row) * (1 - known.rounding)
         for first in range(0, width, lanes):
