@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpu_unsup._core.frames import plain_names
 from gpu_unsup._core.intake import Table, counted, is_lazy, take_in, to_host
 from gpu_unsup._core.jobs import limited_to
 from gpu_unsup._core.parameters import Rules, check_parameters
@@ -94,8 +95,11 @@ class Estimator(BaseEstimator):
         X = with_known_columns(X, table)
         # Looking for column names takes as long as the rest of a small call.
         is_nameless = type(X) in (np.ndarray, Table, list) or issparse(X)
-        has_no_names = is_nameless and "feature_names_in_" not in vars(self)
-        if has_no_names and (is_first or self.n_features_in_ == table.shape[1]):
+        names = [] if is_nameless else plain_names(X)
+        if is_first and names:
+            self.feature_names_in_ = np.array(names, object)
+        known = np.asarray(vars(self).get("feature_names_in_", ())).tolist()
+        if names == known and (is_first or self.n_features_in_ == table.shape[1]):
             self.n_features_in_: int = table.shape[1]
         else:
             validate_data(self, X, skip_check_array=True, reset=is_first)

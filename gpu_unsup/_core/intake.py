@@ -13,6 +13,7 @@ from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.copying import is_packed, packed
 from gpu_unsup._core.device import CPU, Device
 from gpu_unsup._core.foreign import unwrapped
+from gpu_unsup._core.frames import plain_values
 from gpu_unsup._core.matrix import Csr, Matrix
 from gpu_unsup._core.non_numbers import first_non_number
 from gpu_unsup._core.output import NUMPY, Recipient, recipient_for
@@ -56,6 +57,8 @@ def take_in(X: Any, name: str = "X", *, in_parts: bool = False, by_columns: bool
         _check_shape(tuple(X.shape), name)  # Before any copy is made.
     if type(X) is np.ndarray and X.dtype.kind in "biuf":
         return Table(_as_floats(X, by_columns), CPU, NUMPY)
+    if (values := plain_values(X)) is not None:
+        return Table(_as_floats(values, by_columns), CPU, NUMPY)
     X, recipient = unwrapped(X), recipient_for(X)
     if scipy.sparse.issparse(X):
         return Table(_host_csr(X), CPU, recipient)

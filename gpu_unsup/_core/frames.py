@@ -1,0 +1,39 @@
+"""Plain pandas and polars frames, read without a Python call for each column.
+
+narwhals and scikit-learn make several, which on a wide frame outweigh a small job. They see to
+whatever is declined here.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpu_unsup._core.sources import is_instance
+
+
+def plain_values(X: Any) -> np.ndarray | None:
+    """A frame's numbers, which are float32 where scikit-learn would keep them so."""
+    if is_instance(X, "pandas", "DataFrame"):
+        dtypes = set(X.dtypes.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return X.to_numpy(np.result_type(*dtypes))
+    elif is_instance(X, "polars", "DataFrame"):
+        kinds = set(map(type, X.dtypes))
+        if all(kind.is_integer() or kind.is_float() for kind in kinds):
+            values = X.to_numpy()
+            if values.dtype.kind in "iuf":
+                is_mixed = len(kinds) > 1 and values.dtype == np.float32
+                return values.astype(np.float64) if is_mixed else values
+    return None
+
+
+def plain_names(X: Any) -> list[str] | None:
+    """A frame's column names if they are distinct strings, and none if they are its numbers."""
+    if is_instance(X, "polars", "DataFrame"):
+        return X.columns
+    if not is_instance(X, "pandas", "DataFrame"):
+        return None
+    if is_instance(X.columns, "pandas", "RangeIndex"):
+        return []
+    names = np.asarray(X.columns, object).tolist()
+    return names if set(map(type, names)) == {str} and len(set(names)) == len(names) else None
