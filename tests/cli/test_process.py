@@ -41,3 +41,11 @@ def test_a_table_from_pandas_gives_the_same_without_it(shops, cli, installed):
     assert alone["clusters"] == here["clusters"]
     assert alone["columns"] == ["a", "b", "c", "count"]
     assert_frame_equal(pd.read_parquet("alone.parquet"), pd.read_parquet("here.parquet"))
+
+
+@pytest.mark.parametrize("as_index", [False, True])
+def test_periods_are_not_written_to_csv_as_the_integers_that_store_them(shops, installed, as_index):
+    table = shops.assign(month=pd.period_range("2020-01", periods=len(shops), freq="M"))
+    (table.set_index("month") if as_index else table).to_parquet("in.parquet")
+    refusal = installed("cluster", "in.parquet", "--k", "3", "-o", "out.csv").refusal
+    assert "'month' is pandas.period, which CSV cannot hold" in refusal

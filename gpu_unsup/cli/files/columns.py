@@ -45,7 +45,7 @@ def choose_features(
             return lists.as_matrix(name, column) if chosen else _LISTS
         numbers = _as_numbers(column, options.decimal_comma)
         if not chosen:
-            reason = _special_type(table.field(position)) or _reason_to_pass_over(column, numbers)
+            reason = special_type(table.field(position)) or _reason_to_pass_over(column, numbers)
             is_index = header[position] in index or _is_saved_index(header, position, numbers)
             if is_index and reason != "empty":
                 return "an index"
@@ -118,7 +118,7 @@ def _as_numbers(column: pa.ChunkedArray, decimal_comma: bool) -> np.ndarray:
     return column.to_numpy() if _is_numeric(column) else np.full(len(column), np.nan)
 
 
-def _special_type(field: pa.Field) -> str:
+def special_type(field: pa.Field) -> str:
     """Such as pandas' periods, which pyarrow reads as the integers that store them."""
     return (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
 

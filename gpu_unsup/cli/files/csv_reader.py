@@ -91,15 +91,15 @@ def _read_grid(options: Namespace, layout: Layout) -> tuple[pa.Table, int, list[
         (ragged if row.text.replace(layout.delimiter, "").strip() else blank).append(row)
         return "skip"
 
-    grid, is_aligned = None, may_be_aligned(options, layout.delimiter)
-    if _is_utf8(options) and not is_aligned:
+    grid = None
+    if may_be_aligned(options, layout.delimiter):
+        squeezed = b"".join(line.encode() for line in lines_of(options, layout.delimiter))
+        grid = _split(pa.BufferReader(squeezed), "utf8", layout, set_aside)
+    elif _is_utf8(options):
         # Threads would report odd rows in any order, so a file that has some is read again.
         with suppress(pa.ArrowInvalid):
             grid = _split(pa.OSFile(str(options.file)), "utf8", layout)
-    if is_aligned:
-        squeezed = b"".join(line.encode() for line in lines_of(options, layout.delimiter))
-        grid = _split(pa.BufferReader(squeezed), "utf8", layout, set_aside)
-    elif grid is None:
+    if grid is None:
         grid = _split(pa.OSFile(str(options.file)), options.encoding, layout, set_aside)
     is_suspect = ragged or _has_line_breaks(grid) or _has_text_after_quotes(options, layout)
     notes = _check_quotes(options, layout) if is_suspect else []

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_unsup.cli.files.columns import choose_features, names_of
+from gpu_unsup.cli.files.columns import choose_features, names_of, special_type
 from gpu_unsup.cli.files.csv_reader import read_csv
 from gpu_unsup.cli.files.csv_writer import write_csv
 from gpu_unsup.cli.files.doubts import warn_of_doubts
@@ -57,14 +57,20 @@ def check_writable(path: Path, rows: Rows, new: NewColumns) -> None:
         return
     with_lists = [at for at in dict.fromkeys(rows.used) if holds_vectors(rows.table.column(at))]
     for position in *with_lists, *rows.unused():
-        try:
-            # The values matter too: bytes are text only if they are UTF-8.
-            rows.table.column(position).cast(pa.large_string())
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-            field = rows.table.field(position)
+        field = rows.table.field(position)
+        if not _can_be_text(field, rows.table.column(position)):
             raise ValueError(
-                f"Column {field.name!r} is {field.type}, which CSV cannot hold. Write .parquet."
-            ) from None
+                f"Column {field.name!r} is {special_type(field) or field.type}, which CSV cannot "
+                "hold. Write .parquet."
+            )
+
+
+def _can_be_text(field: pa.Field, column: pa.ChunkedArray) -> bool:
+    try:
+        column.cast(pa.large_string())  # Bytes are text only if they are UTF-8.
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return False
+    return not (special_type(field) and pa.types.is_integer(field.type))  # 2020-01 would be 600.
 
 
 def write_rows(path: Path, rows: Rows, new: NewColumns, results: np.ndarray) -> list[str]:
