@@ -40,7 +40,7 @@ class Metric(NamedTuple):
         return self.name == "precomputed"
 
 
-CHEBYSHEV, CORRELATION = Metric("chebyshev", {}), Metric("correlation", {})
+CHEBYSHEV, CORRELATION, COSINE = (Metric(n, {}) for n in ("chebyshev", "correlation", "cosine"))
 
 
 def resolve_metric(

@@ -1,4 +1,4 @@
-"""Distances that are reported to the user, and so come from direct differences."""
+"""Distances that are reported to the user, and so must not cancel."""
 
 from typing import Any, Protocol
 

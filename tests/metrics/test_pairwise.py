@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import metrics as sklearn
 
 from gpu_unsup import (
@@ -135,6 +135,20 @@ def test_patches_of_scipys_metrics_keep_its_bits(metric):
     for first, second in (X, X), (X[:300], X), (X[:1], X), (X, X[:2]):
         found = pairwise_distances(first, second, metric, device="cpu", **options)
         assert_array_equal(found, cdist(first, second, metric, **options))
+
+
+@pytest.mark.parametrize(("metric", "name"), [("seuclidean", "V"), ("mahalanobis", "VI")])
+def test_a_parameter_of_none_is_estimated_from_all_the_rows(metric, name):
+    X = np.random.default_rng(0).random((600, 3))
+    found = pairwise_distances(X, metric=metric, device="cpu", **{name: None})
+    assert_allclose(found, squareform(pdist(X, metric)))
+
+
+def test_correlation_of_rows_too_small_to_square(backend):
+    X = np.random.default_rng(0).random((4, 5))
+    scaled = X * [[1], [1e-160], [1e-170], [1e90]]
+    found = pairwise_distances(scaled, metric="correlation", device=backend.option)
+    assert_allclose(found, cdist(X, X, "correlation"), atol=1e-14)
 
 
 def test_correlation_far_from_the_origin(backend):

@@ -119,6 +119,14 @@ def test_equal_rows_score_zero(backend, metric, layout):
     assert not silhouette_samples(X, np.arange(23) % 3, metric=metric, device=backend.option).any()
 
 
+def test_correlation(backend):
+    X, labels = np.random.default_rng(0).normal(3, size=(70, 9)), uneven_labels(70, 6)
+    options = {"metric": "correlation", "device": backend.option}
+    expected = sklearn.silhouette_samples(X, labels, metric="correlation")
+    assert_allclose(silhouette_samples(X, labels, **options), expected, atol=1e-13)
+    assert not silhouette_samples(X[:, :1] ** 2 * [1, 3, 7], labels, **options).any()
+
+
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
 @pytest.mark.parametrize("direction", [[1.0], [1, 3, 7]])
 def test_parallel_rows_score_zero_by_cosine(backend, layout, direction):

@@ -87,7 +87,7 @@ def test_other_powers_through_the_index(backend, p, share, monkeypatch):
             assert_within(model.radius_neighbors(queries, sort_results=True), distances, radius)
 
 
-@pytest.mark.parametrize("p", [np.inf, 3, 0.7])
+@pytest.mark.parametrize("p", [3, 0.7])
 def test_other_powers_sort_only_a_few_rows_for_each_query(p, monkeypatch):
     """Copies and far queries have nearly every row in their Euclidean ball."""
     rng, sorted_entries = np.random.default_rng(0), []
@@ -191,8 +191,31 @@ def test_lists_of_every_length_are_sorted(backend):
     assert_array_equal(device.read(found.distances), distances[order])
 
 
-def test_correlation_refuses_constant_rows():
-    X = np.random.default_rng(0).random((20, 4))
-    for fitted, new in (X, np.ones((1, 4))), (np.r_[X, np.ones((1, 4))], X):
+@pytest.mark.parametrize("value", [1, 0.1])  # The mean of three of the second is not itself.
+def test_correlation_refuses_constant_rows(value):
+    X, constant = np.random.default_rng(0).random((20, 3)), np.full((1, 3), value)
+    for fitted, new in (X, constant), (np.r_[X, constant], X):
         with pytest.raises(ValueError, match="'correlation' gives NaN"):
             NearestNeighbors(metric="correlation").fit(fitted).kneighbors(new)
+
+
+def test_multiples_of_a_row_tie_under_correlation(backend):
+    X = np.outer([3, 7, 2.0**-600, 11, 1, 5], [1, 4, 2, 9, 0])
+    model = NearestNeighbors(n_neighbors=6, metric="correlation", device=backend.option).fit(X)
+    distances, indices = model.kneighbors(13 * X[4:5] + 6)
+    assert (distances.tolist(), indices.tolist()) == ([[0] * 6], [list(range(6))])
+
+
+@pytest.mark.parametrize("metric", ["chebyshev", "cityblock"])
+@pytest.mark.parametrize("offset", [0, 1e14])
+def test_boxes_of_wide_rows_lose_no_tie(metric, offset):
+    """On a line, the boxes' bounds are as tight as their rounding allows."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 200, (500, 1)) * rng.choice([-0.1, 0.1], 37)
+    X[::3] += offset
+    model, distances = NearestNeighbors(metric=metric, device="cpu").fit(X), cdist(X, X, metric)
+    order = np.argsort(distances, kind="stable")
+    for k in 5, 70:
+        assert_array_equal(model.kneighbors(X, k)[1], order[:, :k])
+    radius = distances[1, order[1, 20]]
+    assert_array_equal(model.radius_neighbors_graph(X, radius).toarray(), distances <= radius)

@@ -6,7 +6,7 @@ from gpu_unsup._algorithms.distances.budget import query_blocks
 from gpu_unsup._algorithms.distances.host import HostDistances
 from gpu_unsup._algorithms.distances.tuned import TunedDistances, centred
 from gpu_unsup._core.device import Array
-from gpu_unsup._core.metric import CORRELATION, Metric
+from gpu_unsup._core.metric import CORRELATION, COSINE, Metric
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.rows import Rows
 
@@ -18,7 +18,7 @@ def distances_for(
     if metric == CORRELATION:
         first, second = centred(queries), rows and centred(rows)
         if first and (second or not rows):
-            return TunedDistances(first, second, Metric("cosine", {}))
+            return TunedDistances(first, second, COSINE)
     return (TunedDistances if metric.is_tuned else HostDistances)(queries, rows, metric)
 
 

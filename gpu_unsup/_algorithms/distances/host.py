@@ -13,7 +13,7 @@ from gpu_unsup._core.blocks import row_blocks
 from gpu_unsup._core.device import CPU, Array
 from gpu_unsup._core.errors import ParameterError
 from gpu_unsup._core.matrix import map_arrays
-from gpu_unsup._core.metric import CHEBYSHEV, TUNED, Metric
+from gpu_unsup._core.metric import CHEBYSHEV, CORRELATION, TUNED, Metric
 from gpu_unsup._core.pool import for_each
 from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.distances import distances_to_all
@@ -33,8 +33,8 @@ class HostDistances:
                 "'precomputed' or a callable."
             )
         self._device, self._is_square, self._metric = queries.device, rows is None, metric
-        self._queries = _on_host(queries, metric.name)
-        self._rows = _on_host(rows, metric.name) if rows else self._queries
+        self._queries = _on_host(queries, metric)
+        self._rows = _on_host(rows, metric) if rows else self._queries
         if callable(metric.name):
             self._function = partial(metric.name, **metric.params)
         else:
@@ -111,21 +111,23 @@ def _call(function: Callable[..., float], pairs: Any) -> np.ndarray:
     return np.fromiter(starmap(function, pairs), np.float64)
 
 
-def _on_host(rows: Rows, metric: Any) -> Any:
+def _on_host(rows: Rows, metric: Metric) -> Any:
     """A matrix for SciPy; for a callable, a list of copied rows, sparse ones of shape (1, d)."""
-    if callable(metric):
+    if callable(metric.name):
         values = map_arrays(lambda array: np.array(rows.device.read(array)), rows.values)
         return list(csr_matrix(values[:3], rows.shape) if rows.is_sparse else values)
-    values = rows.device.read(densified(rows, f"The {metric} distance").values)
-    return values != 0 if metric in _BOOLEAN else values.astype(np.float64, copy=False)
+    values = rows.device.read(densified(rows, f"The {metric.name} distance").values)
+    if metric == CORRELATION:  # Or its mean's rounding could give a constant row a direction.
+        return np.subtract(values, values[:, :1], dtype=np.float64)
+    return values != 0 if metric.name in _BOOLEAN else values.astype(np.float64, copy=False)
 
 
 def fitted_metric(metric: Metric, rows: Rows) -> Metric:
     """With the parameters that SciPy would otherwise estimate anew from each block of rows."""
-    if metric.name == "seuclidean" and "V" not in metric.params:
-        estimated = {"V": _on_host(rows, metric.name).var(axis=0, ddof=1)}
-    elif metric.name == "mahalanobis" and "VI" not in metric.params:
-        estimated = {"VI": _inverse_covariance(_on_host(rows, metric.name))}
+    if metric.name == "seuclidean" and metric.params.get("V") is None:
+        estimated = {"V": _on_host(rows, metric).var(axis=0, ddof=1)}
+    elif metric.name == "mahalanobis" and metric.params.get("VI") is None:
+        estimated = {"VI": _inverse_covariance(_on_host(rows, metric))}
     else:
         return metric
     return Metric(metric.name, {**metric.params, **estimated})

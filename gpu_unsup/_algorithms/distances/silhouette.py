@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from gpu_unsup._algorithms.distances.blocks import distance_blocks
 from gpu_unsup._algorithms.distances.budget import query_blocks
-from gpu_unsup._algorithms.distances.tuned import as_float64, points_of
+from gpu_unsup._algorithms.distances.tuned import as_float64, centred, points_of
 from gpu_unsup._core.blocks import working_memory
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.labels import Labels
-from gpu_unsup._core.metric import Metric
+from gpu_unsup._core.metric import CORRELATION, COSINE, Metric
 from gpu_unsup.kernels.csr import csr_distances
 from gpu_unsup.kernels.distances import distances_to_all, sq_distances_to_assigned
 from gpu_unsup.kernels.means import cluster_means
@@ -26,6 +26,8 @@ def silhouettes(rows: Rows, labels: Labels, metric: Metric) -> Array:
     """Float64 of shape (n,). A row that is alone in its cluster gets 0."""
     device, xp = rows.device, rows.device.xp
     members = members_of(labels, device)
+    if metric == CORRELATION and (points := centred(rows)):
+        rows, metric = points, COSINE
     name = metric.name if metric.is_tuned else None
     if name in SQUARED and (found := _from_moments(rows, labels, name)):
         own, other = found

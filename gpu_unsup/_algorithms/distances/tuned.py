@@ -56,18 +56,20 @@ def points_of(rows: Rows, metric: str, *, wide: bool = False) -> tuple[Rows, Arr
 
 
 def centred(rows: Rows) -> Rows | None:
-    """Float64 rows less their own means: their cosine distance is the rows' correlation distance.
+    """Float64 rows of mean 0, whose cosine distances are these rows' correlation distances.
 
     None for sparse rows, or if one is constant, and so has no such distance. The host waits.
     """
     if rows.is_sparse:
         return None
     xp, values = rows.device.xp, rows.widened().values
-    values = values - values[:, :1]  # Far from the origin, a mean's rounding would show.
-    if not rows.device.read(xp.all(xp.any(values != 0, axis=1))):
+    ranges = xp.max(values, axis=1, keepdims=True) - xp.min(values, axis=1, keepdims=True)
+    if not rows.device.read(xp.all(ranges > 0)):
         return None
+    values = values - values[:, :1]  # Far from the origin, a mean's rounding would show.
+    values /= ranges  # So that no length underflows, and multiples of a row tie with it.
     values -= xp.mean(values, axis=1, keepdims=True)
-    return Rows(values, rows.device, 2 * rows.magnitude)
+    return Rows(values, rows.device, 1.0)
 
 
 def alike(queries: Rows, rows: Rows) -> tuple[Rows, Rows]:
@@ -116,23 +118,24 @@ class TunedDistances:
     def whole(self, dtype: Any) -> Array:
         """Every distance as `dtype`, with no temporary of that size."""
         device, m, n = self._rows.device, self._queries.shape[0], self._rows.shape[0]
-        if not (self._has_blanks or self._is_mixed) and (self._pairs or self._rows.dtype == dtype):
+        if not (self._has_blanks or self._is_mixed):
             if self._pairs:
-                return self._measure(0, m, dtype)
-            return distances_between(self._queries, self._rows.values, self._metric)
+                return self._pairs.block(0, m, dtype)
+            if self._rows.dtype == dtype:
+                return distances_between(self._queries, self._rows.values, self._metric)
         matrix = device.empty((m, n), dtype)
         for start, stop in query_blocks(self._queries, n, bytes_per_pair=4):
             matrix[start:stop, :] = device.xp.astype(self.block(start, stop), dtype, copy=False)
         return matrix
 
     def block(self, start: int, stop: int) -> Array:
-        distances = self._measure(start, stop, self._rows.dtype)
+        distances = self._measure(start, stop)
         return self._with_blanks(distances, start, stop) if self._has_blanks else distances
 
-    def _measure(self, start: int, stop: int, dtype: Any) -> Array:
+    def _measure(self, start: int, stop: int) -> Array:
         queries = self._queries
         if self._pairs:
-            return self._pairs.block(start, stop, dtype)
+            return self._pairs.block(start, stop, self._rows.dtype)
         if stop - start < queries.shape[0]:  # The whole keeps its identity, and so symmetry.
             queries = queries.between(start, stop)
         return distances_to_all(queries, self._rows.values, self._metric)
