@@ -9,8 +9,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from gpu_unsup._algorithms.distances.tuned import as_float64
 from gpu_unsup._algorithms.kernel_pca import embedding
 from gpu_unsup._algorithms.kernel_pca.matrices import Kernel, check_finite
+from gpu_unsup._algorithms.kernel_pca.sparse import is_best_left_sparse
 from gpu_unsup._core import cuda, jobs
 from gpu_unsup._core.device import CPU, Array, move
 from gpu_unsup._core.estimator import Estimator
@@ -45,7 +47,7 @@ class FittedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
                 return delivered(embedding.embed_linear(kernel, rows, weights, offset), rows, table)
             fitted = rows if kernel is None else self._rows_beside(self.X_fit_, rows)
             if isinstance(kernel, Formula) and (self._needs_float64 or rows.dtype != fitted.dtype):
-                rows, fitted = rows.widened(), fitted.widened()
+                rows, fitted = as_float64(rows), as_float64(fitted)
             return delivered(embedding.embed(kernel, rows, fitted, weights, offset), rows, table)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -69,10 +71,10 @@ class FittedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     def _placed(
         self, table: Table, option: str | None, work: float
     ) -> AbstractContextManager[Rows]:
-        dense_for = None if self._kernel in LINEAR else "KernelPCA"
-        return placed(
-            table, option, operations_per_value=work, family="kernel_pca", dense_for=dense_for
-        )
+        family, dense_for = "kernel_pca", None if self._kernel in LINEAR else "KernelPCA"
+        if isinstance(self._kernel, Formula) and is_best_left_sparse(table.values):
+            family, dense_for = "distances" if self._kernel.name == "rbf" else family, None
+        return placed(table, option, operations_per_value=work, family=family, dense_for=dense_for)
 
     def _rows_beside(self, fitted: Any, rows: Rows) -> Rows:
         with self._placed(take_in(fitted), rows.device.name, 0) as placed_rows:

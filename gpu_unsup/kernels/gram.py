@@ -8,7 +8,7 @@ Overflow, or a fractional power of a negative number, shows in the result as inf
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpu_unsup._core.device import Array
+from gpu_unsup._core.device import Array, Device
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.distances import distances_to_all
 from gpu_unsup.kernels.rows import Rows
@@ -51,13 +51,20 @@ def gram_operator(formula: Formula, points: Rows) -> Callable[[Array], Array]:
 
 def kernel_matrix(formula: Formula, queries: Rows, points: Rows) -> Array:
     """K itself, of shape (m, n), in the rows' dtype. Making it takes as much memory again."""
-    xp = points.device.xp
     if formula.name == "rbf":
         values = distances_to_all(queries, points.widened().values)
         values *= values
+    else:
+        values = queries.values @ points.values.T
+    return formula_values(formula, values, points.device)
+
+
+def formula_values(formula: Formula, values: Array, device: Device) -> Array:
+    """From squared distances under "rbf", or else from dot products. They are overwritten."""
+    xp = device.xp
+    if formula.name == "rbf":
         values *= -formula.gamma
         return xp.exp(values)
-    values = queries.values @ points.values.T
     values *= formula.gamma
     values += formula.coef0
     if formula.name == "sigmoid":

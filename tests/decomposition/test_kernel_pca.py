@@ -94,12 +94,39 @@ def test_sparse_rows_with_an_empty_one(backend, kernel):
     assert_close(ours.transform(X), KernelPCA(**options).fit_transform(X), 1e-8)
 
 
-def test_linear_kernels_do_not_densify():
+@pytest.mark.parametrize("kernel", KERNELS[1:])
+@pytest.mark.parametrize("mebibytes", [4, 0.5])  # The kernel matrix is kept, and is not.
+def test_wide_sparse_rows_are_not_made_dense(kernel, mebibytes):
     X = random_array((300, 4000), density=0.01, rng=0, format="csr")
-    with config_context(working_memory=4):
-        assert_matches(X, X[:3], 1e-6, n_components=2, kernel="cosine")
-        with pytest.raises(ValueError, match="dense copy"):
-            KernelPCA(2, kernel="rbf").fit(X)
+    with config_context(working_memory=mebibytes):
+        assert_matches(X, X[:3] * 2, 1e-6, n_components=2, kernel=kernel, gamma=0.05)
+
+
+def test_fuller_sparse_rows_are_made_dense_within_the_budget():
+    X = random_array((300, 4000), density=0.2, rng=0, format="csr")
+    with config_context(working_memory=4), pytest.raises(ValueError, match="dense copy"):
+        KernelPCA(2, kernel="rbf").fit(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "options",
+    [{"kernel": "rbf"}, {"kernel": "sigmoid"}, {"kernel": "poly", "degree": 1.5, "coef0": 0}],
+    ids=lambda options: options["kernel"],
+)
+def test_wide_sparse_rows_mix_with_dense_ones(backend, options, dtype):
+    X = random_array((WHOLE, 400), density=0.03, rng=0, dtype=dtype).toarray()
+    X[3], X[5] = 0, X[6]
+    options = {"n_components": 3, "gamma": 0.1, **options}
+    expected = Reference(**options).fit_transform(X.astype(np.float64))
+    for fitted in (X, csr_array(X)):
+        model = KernelPCA(**options, device=backend.option)
+        assert_close(model.fit_transform(fitted), expected, 1e4 * np.finfo(dtype).eps)
+        for new in (X, csr_array(X), csr_array(X[3:4])):
+            found = model.transform(new)
+            assert found.dtype == dtype
+            wanted = expected if len(found) > 1 else expected[3:4]
+            assert_allclose(found, wanted, atol=1e4 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,10 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from gpu_unsup._algorithms.eigen import Operator, stored_times
+from gpu_unsup._algorithms.kernel_pca.sparse import sparse_kernel
 from gpu_unsup._core.blocks import blocks_within_budget, working_memory
 from gpu_unsup._core.device import Array, Device
+from gpu_unsup.kernels.dense import densified
 from gpu_unsup.kernels.gram import Formula, gram_operator, kernel_matrix, kernel_times
 from gpu_unsup.kernels.rows import Rows
 
@@ -33,6 +35,8 @@ def check_fits_in_memory(n: int, reason: str, remedy: str) -> None:
 def whole_matrix(kernel: Kernel, rows: Rows) -> Array:
     """The kernel of the rows with themselves, as float64. It may be the rows' own array."""
     if isinstance(kernel, Formula):
+        if rows.is_sparse:
+            return sparse_kernel(kernel, rows, rows)
         return kernel_matrix(kernel, rows.widened(), rows.widened())
     if kernel is None:
         return rows.widened().values
@@ -44,9 +48,12 @@ def whole_matrix(kernel: Kernel, rows: Rows) -> Array:
 
 
 def operator_of(kernel: Kernel, rows: Rows) -> Operator:
-    """`whole_matrix` as an operator, which for a formula takes no n x n memory."""
+    """`whole_matrix` as an operator, which for a formula needs no n x n memory."""
     if isinstance(kernel, Formula):
-        return gram_operator(kernel, rows)
+        if not rows.is_sparse:
+            return gram_operator(kernel, rows)
+        if not fits_in_memory(rows.shape[0]):
+            return partial(sparse_kernel, kernel, rows, rows)
     matrix = rows.values if kernel is None else whole_matrix(kernel, rows)
     return partial(stored_times, matrix, rows.device)
 
@@ -54,7 +61,9 @@ def operator_of(kernel: Kernel, rows: Rows) -> Operator:
 def times(kernel: Kernel, queries: Rows, points: Rows, vectors: Array) -> Array:
     """The kernel of `queries` with `points`, times float64 `vectors`."""
     if isinstance(kernel, Formula):
-        return kernel_times(kernel, queries, points, vectors)
+        if points.is_sparse:
+            return sparse_kernel(kernel, queries, points, vectors)
+        return kernel_times(kernel, densified(queries, "KernelPCA"), points, vectors)
     if kernel is None:
         return stored_times(queries.values, queries.device, vectors)
     X, Y, device = _read_only(queries), _read_only(points), queries.device

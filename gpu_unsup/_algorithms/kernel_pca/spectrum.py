@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_unsup._algorithms.distances.tuned import as_float64
 from gpu_unsup._algorithms.eigen import Problem, largest_eigenpairs
 from gpu_unsup._algorithms.kernel_pca import matrices
 from gpu_unsup._algorithms.kernel_pca.matrices import Kernel
@@ -46,6 +47,7 @@ class Search(NamedTuple):
 
 
 def leading_spectrum(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spectrum:
+    rows = as_float64(rows) if rows.is_sparse else rows
     n, width = rows.shape[0], _block_width(k, rows)
     has_room = matrices.fits_in_memory(n, copies=4)
     if n < width * (_QUICK_ROWS_PER_VECTOR if has_room else _LEAST_ROWS_PER_VECTOR):
