@@ -39,6 +39,13 @@ class Case:
     agrees_with_first: str | None = None
     needs_gpu: bool = False
 
+    def check(self, loss: float, expected: float) -> None:
+        excess = abs(loss - expected) if self.agrees_with_first == "near" else loss - expected
+        # No better start halves a peer's loss, but an answer of zeros or at another scale may.
+        is_too_good = self.agrees_with_first == "below" and loss < expected / 2
+        if is_too_good or not excess <= self.tolerance * abs(expected):
+            raise WrongAnswer(f"its answer comes to {loss:.6g}, the reference's to {expected:.6g}")
+
 
 def best_n_jobs(X: Any) -> int | None:
     """For scikit-learn, whose workers take longer to start than a small job does."""

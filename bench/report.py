@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import groupby
 from math import inf
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 from bench.case import OURS, SKLEARN
@@ -26,8 +26,9 @@ class Race(NamedTuple):
         return [each for each in self.outcomes if each.contestant != OURS]
 
     def lead(self, their_seconds: float | None) -> float:
-        ours = self.seconds(OURS)
-        return their_seconds / ours if their_seconds and ours else inf
+        if not (ours := self.seconds(OURS)):
+            return 0
+        return their_seconds / ours if their_seconds else inf
 
     @property
     def verdict(self) -> str:
@@ -41,23 +42,28 @@ class Race(NamedTuple):
 
 
 def compare(outcomes: Iterable[Outcome]) -> list[dict[str, str]]:
-    """A row of the table for each case, the lowest ratio to its fastest peer first."""
+    """A row of the table for each case, failures first, then the lowest ratio to a peer."""
     races = sorted(_races(outcomes), key=lambda race: race.lead(fastest(race.peers)))
     return [_row(race) for race in races]
 
 
 def summary(outcomes: Iterable[Outcome]) -> str:
     grid = [race for race in _races(outcomes) if CASES[race.case].target is NO_SLOWER]
+    n_failed = sum(
+        each.contestant == OURS and each.status != "ok" for race in grid for each in race.outcomes
+    )
     grid = [race for race in grid if race.verdict]
     if not grid:
         return ""
-    over_sklearn = geometric_mean(race.lead(race.seconds(SKLEARN)) for race in grid)
+    over_sklearn = [race.lead(race.seconds(SKLEARN)) for race in grid]
     over_fastest = geometric_mean(race.lead(fastest(race.peers)) for race in grid)
     return (
         f"Over the grid's {len(grid)} calls that scikit-learn has too, the geometric mean is "
-        f"{over_sklearn:.1f}x scikit-learn (target: 4x) and {over_fastest:.1f}x the fastest peer. "
+        f"{geometric_mean(over_sklearn):.1f}x scikit-learn (target: 4x; median: "
+        f"{median(over_sklearn):.1f}x) and {over_fastest:.1f}x the fastest peer. "
         f"Calls over 5 ms that are slower than scikit-learn's: "
-        f"{sum(race.verdict == 'MISSED' for race in grid)}."
+        f"{sum(race.verdict == 'MISSED' for race in grid)}. "
+        f"Calls left out because ours gave no right answer: {n_failed}."
     )
 
 

@@ -39,14 +39,6 @@ class Replay:
         benchmark.pedantic(advance, rounds=len(times))
 
 
-def _check(case: Case, loss: float, expected: float | None) -> None:
-    if expected is None:
-        return
-    excess = abs(loss - expected) if case.agrees_with_first == "near" else loss - expected
-    if not excess <= case.tolerance * abs(expected):
-        raise WrongAnswer(f"its answer comes to {loss:.6g}, the reference's to {expected:.6g}")
-
-
 @pytest.mark.benchmark(timer=Replay.now)
 def test_case(
     benchmark: Any,
@@ -66,10 +58,12 @@ def test_case(
             outcome.seconds = min(times)
             outcome.loss = worker.judge()
         if case.best_loss:
-            _check(case, outcome.loss, field.best_loss(case.name, settings))
+            case.check(outcome.loss, field.best_loss(case.name, settings))
         elif case.agrees_with_first:
-            first = next(each for each in outcomes if each.case == case.name)
-            _check(case, outcome.loss, first.loss)
+            first = next(one for one in outcomes if one.case == case.name and one.loss is not None)
+            case.check(outcome.loss, first.loss)
+            if first is outcome and contestant.name == OURS:
+                outcome.detail = "no peer gave an answer to check it against"
         outcome.status = "ok"
     except Missing as error:
         outcome.status, outcome.detail = "missing", str(error)

@@ -13,12 +13,13 @@ from bench.cases.embedding_checks import kept
 from bench.grid.cell import Cell, Job
 
 _MOST_VALUES = 10**6
+_SHARE_OF_ORDER = 0.02
 
 
 class Judge(NamedTuple):
     number: Callable[[Job, Any], float]
     tolerance: float
-    is_loss: bool = False  # Then a lower number is right too.
+    is_loss: bool = False  # Then a somewhat lower number is right too.
 
 
 def _checksum(job: Job, answer: Any) -> float:
@@ -31,7 +32,15 @@ def _checksum(job: Job, answer: Any) -> float:
         answer = [row.sum() for row in answer]
     values = np.ravel(answer)
     values = values[:: 2 * (len(values) // _MOST_VALUES) + 1].astype(np.float64)
-    return float(np.mean(abs(values) * np.random.default_rng(0).exponential(size=len(values))))
+    values, weights = abs(values), np.random.default_rng(0).standard_normal(len(values))
+    # In a weighted mean, the order would count for less as the values grow in number.
+    order = (values - values.mean()) @ weights / np.sqrt(len(values))
+    return float(values.mean() + _SHARE_OF_ORDER * order)
+
+
+def _memberships(job: Job, vectors: np.ndarray) -> float:
+    """Ties decide the clusters' numbers, and so the order of the columns."""
+    return _checksum(job, np.sort(vectors, axis=1))
 
 
 def _partition(job: Job, answer: Any) -> float:
@@ -66,12 +75,19 @@ def _inverse_variance(job: Job, answer: Any) -> float:
     return 1 / float((np.var(answer, axis=0) if variances is None else variances).sum())
 
 
+def _inverse_spanned(job: Job, whitened: np.ndarray) -> float:
+    """Whitened columns have the same variance whichever axes they follow."""
+    X = np.asarray(job.arguments[0])
+    return 1 / float(np.sum((np.linalg.qr(whitened)[0].T @ (X - X.mean(axis=0))) ** 2))
+
+
 def _spread(job: Job, answer: Any) -> float:
     return float(answer.scale_.sum() if hasattr(answer, "scale_") else answer[0].std())
 
 
-def _n_clusters(job: Job, summary: Any) -> float:
-    return float(len(getattr(summary, "sizes", summary)))
+def _medians(job: Job, summary: Any) -> float:
+    is_ours = hasattr(summary, "medians")
+    return _checksum(job, np.transpose([*summary.medians.values()]) if is_ours else summary)
 
 
 def judge(cell: Cell) -> Judge:
@@ -84,18 +100,23 @@ def judge(cell: Cell) -> Judge:
     if name == "GaussianMixture" and is_fit:
         return Judge(_perplexity, 0.02, is_loss=True)
     if name.endswith("PCA") and (is_fit or method == "fit_transform"):
-        return Judge(_inverse_variance, 0.01, is_loss=True)
+        number = _inverse_spanned if cell.options.get("whiten") else _inverse_variance
+        return Judge(number, 0.01, is_loss=True)
     if name in ("TSNE", "UMAP"):
         return Judge(_lost_neighbors, 0.06, is_loss=True)
-    if name.upper().endswith(("DBSCAN", "CLUSTERING")) and method != "membership_vectors":
+    if method == "membership_vectors":
+        return Judge(_memberships, 1e-3)
+    if name.upper().endswith(("DBSCAN", "CLUSTERING")):
         return Judge(_partition, 0.05 if name == "HDBSCAN" else 0.005)
     if cell.call == "KMedoids.predict":  # The medoids differ a little.
         return Judge(_partition, 0.05)
+    if name.endswith("KMeans") and method == "predict":  # Rounding sends a few rows elsewhere.
+        return Judge(_checksum, 0.004)
     if method == "sample" or (name == "StandardScaler" and is_fit):
         return Judge(_spread, 0.02)
     if name == "linkage":
         return Judge(lambda job, tree: float(tree[:, 2].sum()), 1e-4)
     if name == "describe_clusters":
-        return Judge(_n_clusters, 0)
+        return Judge(_medians, 1e-9)
     # These models come from fits that scikit-learn, or the start, only approximates.
     return Judge(_checksum, 0.05 if name.endswith(("PCA", "Mixture")) else 1e-3)

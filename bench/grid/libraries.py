@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from importlib import import_module
 from inspect import signature
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -23,36 +25,36 @@ _SKLEARN_LACKS = (
 _INTELEX = {"KMeans": "cluster", "DBSCAN": "cluster", "PCA": "decomposition"}
 _INTELEX["NearestNeighbors"] = "neighbors"
 _FEW_COLUMNS = 10
-_FEW_ROWS = 5000  # scikit-learn's workers take longer to start than such a job does.
 
 
 def _prepare(target: Callable, job: Job, **options: Any) -> Call:
     """The call of a function or estimator with scikit-learn's interface."""
     warnings.simplefilter("ignore")  # Some fits are stopped short of converging.
     known = signature(target).parameters
-    usual = {"random_state": 0} | ({"n_jobs": -1} if _n_rows(job) > _FEW_ROWS else {})
-    parameters = {key: usual[key] for key in usual.keys() & known} | job.parameters | options
+    parameters = ({"random_state": 0} if "random_state" in known else {}) | job.parameters | options
+    # Workers help scikit-learn on some jobs and hinder it on others. Only the best round counts,
+    # so its rounds take turns with and without them.
+    takes_turns = target.__module__.startswith("sklearn") and {"n_jobs", "kwds"} & known.keys()
+    turns = [{"n_jobs": -1}, {"n_jobs": None}] if takes_turns else [{}]
+    settings = cycle([parameters | turn for turn in turns])
     if not job.method:
-        return partial(target, *job.arguments, **job.weights, **parameters)
+        return lambda: target(*job.arguments, **job.weights, **next(settings))
     if job.fitted_on is None:
-        return lambda: getattr(target(**parameters), job.method)(*job.arguments, **job.weights)
+        return lambda: getattr(target(**next(settings)), job.method)(*job.arguments, **job.weights)
 
-    model, arguments = target(**parameters).fit(job.fitted_on), job.arguments
+    model, arguments = target(**next(settings)).fit(job.fitted_on), job.arguments
     if job.method == "inverse_transform":
         arguments = (model.transform(*arguments),)
     elif job.method == "sample":
-        arguments = (_n_rows(job),)
+        arguments = (job.arguments[0].shape[0],)
     elif job.method == "cut":
         arguments = (50,)
     elif job.method == "dbscan_clustering":
         arguments = (0.2,)
     elif job.method.startswith("get_"):
         arguments = ()
-    return partial(getattr(model, job.method), *arguments, **job.weights)
-
-
-def _n_rows(job: Job) -> int:
-    return job.arguments[0].shape[0]
+    models = cycle([model, *(copy(model).set_params(**turn) for turn in turns[1:])])
+    return lambda: getattr(next(models), job.method)(*arguments, **job.weights)
 
 
 def _ours(job: Job) -> Call:
@@ -103,16 +105,22 @@ def _grid_dbscan(job: Job) -> Call:
     return lambda: cluster(np.asarray(*job.arguments), **job.parameters)[0]
 
 
+def _fastcluster(job: Job) -> Call:
+    build, hierarchy = import_module("fastcluster"), import_module("scipy.cluster.hierarchy")
+    method, k = job.parameters.get("linkage", "ward"), job.parameters["n_clusters"]
+    return lambda: hierarchy.fcluster(build.linkage_vector(*job.arguments, method), k, "maxclust")
+
+
 def _pandas_summary(job: Job) -> Call:
     frame, labels = job.arguments
-    return lambda: frame.groupby(labels).agg(["size", "mean", "std", "median"])
+    return lambda: frame.groupby(labels).median()
 
 
 def contestants(cell: Cell) -> list[Contestant]:
     """The first one's answer is the yardstick."""
     name, _, method = cell.call.partition(".")
     is_plain = not {"metric", "weights"} & cell.options.keys() and "CSR" not in cell.data.form
-    is_narrow = is_plain and 1 < cell.data.n_columns <= _FEW_COLUMNS
+    is_narrow = is_plain and cell.data.n_columns <= _FEW_COLUMNS
     peers = []
     if name not in _SKLEARN_LACKS and cell.call not in _SKLEARN_LACKS:
         peers.append(Contestant(SKLEARN, "sklearn", _sklearn))
@@ -123,16 +131,18 @@ def contestants(cell: Cell) -> list[Contestant]:
         peers.append(Contestant("cKDTree", "scipy", _kd_tree))
     elif method == "kneighbors" and is_plain and cell.data.form == "float32":
         peers.append(Contestant("faiss", "faiss", _faiss))
-    elif cell.call == "DBSCAN.fit" and is_narrow:
+    elif cell.call == "DBSCAN.fit" and is_narrow and cell.data.n_columns > 1:
         peers.append(Contestant("dbscan", "dbscan", _grid_dbscan))
     elif cell.call == "HDBSCAN.fit" and is_narrow:
         peers.append(Contestant("fast_hdbscan", "fast_hdbscan", _fast_hdbscan))
+    elif cell.call == "AgglomerativeClustering.fit" and is_narrow:
+        peers.append(Contestant("fastcluster", "fastcluster", _fastcluster))
     elif cell.call == "TSNE.fit_transform" and is_plain:
         peers.append(_same_interface("tsne-h2pack", "tsne_h2pack", n_jobs=cpu_count()))
     elif name == "UMAP":  # Its quickest setting, which a seed would slow down.
         quickest = {"compatibility_layout": False, "nearest_neighbor_backend": "rinnd"}
         peers.append(_same_interface("umap-learn", "umap", random_state=None, **quickest))
-    elif name == "KMedoids" and method != "transform":  # Its own fails.
+    elif name == "KMedoids" and method in ("fit", "predict"):  # Its others fail, or are absent.
         metric = cell.options.get("metric", "euclidean")
         peers.append(_same_interface("kmedoids", "kmedoids", metric=metric))
     elif name == "linkage":
