@@ -59,6 +59,19 @@ def test_vectors_agree_with_labels_and_probabilities(seed, metric):
     assert_array_equal(model.membership_vectors(new).argmax(1)[labels >= 0], labels[labels >= 0])
 
 
+def test_devices_differ_at_most_in_the_clusters_numbers(gpu_backend):
+    rows = blobs(1500, 5, k=12)[0].astype(np.float32)
+    on_cpu, on_gpu = (
+        HDBSCAN(5, min_samples=20, cluster_selection_method="leaf", device=device).fit(rows)
+        for device in ("cpu", gpu_backend.option)
+    )
+    numbers = np.full(on_cpu.labels_.max() + 2, -1)
+    numbers[on_cpu.labels_] = on_gpu.labels_
+    assert_array_equal(numbers[on_cpu.labels_], on_gpu.labels_)
+    found = on_gpu.membership_vectors(rows + 0.1)[:, numbers[:-1]]
+    assert_allclose(found, on_cpu.membership_vectors(rows + 0.1), rtol=1e-4)
+
+
 def test_layout_and_budget_do_not_matter():
     expected, distances = HDBSCAN(8).fit(X).membership_vectors(), cdist(X, X)
     with config_context(working_memory=1):
