@@ -42,6 +42,11 @@ class Problem(NamedTuple):
     def passes_within(self, budget: float, k: int) -> int:
         return int(budget / self.cost_of_step(1.5 * k + 5 * self.width))
 
+    def usual_cost(self, k: int) -> float:
+        """Of finding `k` pairs of a falling spectrum, with a few solutions of the whole basis."""
+        steps = (10 + 4 * k / self.width) * self.cost_of_step(1.5 * k + 5 * self.width)
+        return steps + 3 * COST_OF_EIGH * (2 * k + 8 * self.width) ** 3
+
 
 class Pairs(NamedTuple):
     values: np.ndarray  # Float64, descending, on the host.

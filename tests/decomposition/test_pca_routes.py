@@ -232,3 +232,25 @@ def test_no_centred_copy_and_the_same_bits_on_any_threads(monkeypatch, X):
     tracemalloc.stop()
     assert len(results) == 1
     assert peak < np.prod(X.shape) * X.dtype.itemsize / 2
+
+
+@pytest.mark.parametrize(("shape", "k"), [((2600, 700), 75), ((900, 1100), 100)])
+def test_many_components_of_a_thousand_columns_are_not_iterated_for(monkeypatch, shape, k):
+    monkeypatch.delattr(spectrum, "_iterated")
+    X = np.random.default_rng(0).standard_normal(shape, np.float32)
+    assert_is_the_svd(PCA(k).fit(X), X)
+
+
+def test_a_close_run_iteration_is_not_repeated_in_float64(monkeypatch):
+    search, dtypes = spectrum.largest_eigenpairs, []
+
+    def recorded(problem, *arguments, **options):
+        if "known" in options:  # On the rows, and not on their cross product.
+            dtypes.append(problem.dtype)
+        return search(problem, *arguments, **options)
+
+    monkeypatch.setattr(spectrum, "largest_eigenpairs", recorded)
+    spreads = np.r_[1, 0.01 * 0.7 ** np.arange(20)]
+    X = with_spreads(spreads, 1200, 700).astype(np.float32)
+    assert_is_the_svd(PCA(4).fit(X), X)
+    assert dtypes == [np.float32]

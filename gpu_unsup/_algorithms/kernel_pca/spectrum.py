@@ -19,6 +19,7 @@ _SPARE_VECTORS = 3
 _BLOCK_BITS = 512  # Products take vectors in groups of about this size.
 # With fewer rows than these, the whole matrix is solved: if it fits, and in any case.
 _QUICK_ROWS_PER_VECTOR, _LEAST_ROWS_PER_VECTOR = 20, 8
+_QUICK_ROWS = 320  # For however few vectors.
 _WIDEST = 64
 _COST_PER_VALUE = 8  # Of the matrix, for each vector.
 _ASYMMETRY = 1e-3
@@ -50,7 +51,8 @@ def leading_spectrum(kernel: Kernel, rows: Rows, k: int, search: Search) -> Spec
     rows = as_float64(rows) if rows.is_sparse else rows
     n, width = rows.shape[0], _block_width(k, rows)
     has_room = matrices.fits_in_memory(n, copies=4)
-    if n < width * (_QUICK_ROWS_PER_VECTOR if has_room else _LEAST_ROWS_PER_VECTOR):
+    quick_rows = max(width * _QUICK_ROWS_PER_VECTOR, _QUICK_ROWS)
+    if n < (quick_rows if has_room else width * _LEAST_ROWS_PER_VECTOR):
         matrices.check_fits_in_memory(
             n, f"Finding {k:,} components", "Pass a small n_components, such as 10"
         )

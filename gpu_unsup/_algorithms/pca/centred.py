@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_unsup._core.blocks import row_blocks
+from gpu_unsup._core.blocks import ceil_div, row_blocks
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.blocked import Blocks, blocks_for, cross_product, each_block, sum_blocks
 from gpu_unsup.kernels.columns import Affine, rescaler
@@ -24,6 +24,7 @@ _COST_TO_CENTRE = 60
 _COST_PER_STORED_VALUE = 10
 _COST_TO_FETCH = 500
 _ROWS_PER_CROSS = 4096  # Enough to repay adding a block's result to the total.
+_LEAST_ROWS_PER_CROSS = 512
 _LEAST_ROWS = 128
 _IDENTITY_COLUMNS = 16
 _ALIKE = 2.0**-24
@@ -32,6 +33,7 @@ _ALIKE = 2.0**-24
 class Centred:
     """The matrix A = (rows - mean) / unit or, if `turned`, its transpose. The rows are unchecked.
 
+    Sparse rows that are turned must be given their own mean.
     Blocks are centred in float64, and then rounded to the `dtype` in which they are multiplied.
     """
 
@@ -99,7 +101,9 @@ class Centred:
             block = self.block(start, stop, dtype)
             return cross_product(self.device, block if basis is None else block @ basis)
 
-        return sum_blocks(self.device, term, self.blocks(min(4 * self.width, _ROWS_PER_CROSS)))
+        half = max(ceil_div(self.length, 2), _LEAST_ROWS_PER_CROSS)  # One block is one thread.
+        blocks = self.blocks(min(4 * self.width, _ROWS_PER_CROSS, half))
+        return sum_blocks(self.device, term, blocks)
 
     def cross_times(self, columns: Array, dtype: Any) -> Array:
         """A.T @ A @ columns as float64, in one pass over the rows."""
@@ -183,7 +187,12 @@ class CentredCsr(Centred):
 
     def cross_times(self, columns: Array, dtype: Any) -> Array:
         scaled = self.xp.astype(columns, self.xp.float64, copy=False) / self._unit**2
-        return self._product(self._product(scaled, self.turned), not self.turned)
+        if not self.turned:
+            return self._product(self._product(scaled, False), True)
+        # The mean is these rows' own, so centring on the short side does the same for less.
+        shares = self.device.full(self.width, 1 / self.width, self.xp.float64)
+        product = self._by_rows(self._by_columns(scaled - shares @ scaled))
+        return product - shares @ product
 
     def cost_of_cross(self) -> float:
         return min(super().cost_of_cross(), self.cost_of_cross_times(self.width))

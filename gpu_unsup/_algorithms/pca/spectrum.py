@@ -57,14 +57,25 @@ def find_spectrum(matrix: Centred, target: Target, *, may_iterate: bool) -> Spec
     k, size = target.k, matrix.width
     if is_quickly_solved(size, matrix.device):
         return _direct(matrix, target)
-    direct_cost = matrix.cost_of_cross() + COST_OF_EIGH * size**2 * min(size, 8 * k + 200)
+    cost_to_decompose = COST_OF_EIGH * size**2 * min(size, 8 * k + 200)  # At worst; often half.
     fits = 32 * size**2 <= working_memory()
     width = 8 if matrix.rows.is_sparse else max(16, min(k // 2, 48))
-    per_column = matrix.cost_of_cross_times(width) / width
-    pays = may_iterate and per_column * (10 * width + 4 * k) < direct_cost
-    if size >= (8 if fits else 4) * k and (pays or not fits):
-        budget = direct_cost if fits else (per_column + 100 * k * size) * _MOST_COLUMNS
-        spectrum = _iterated(matrix, target, width, budget, may_give_up=fits)
+    problem = Problem(
+        partial(matrix.cross_times, dtype=matrix.xp.float64),
+        size,
+        width,
+        matrix.cost_of_cross_times(width),
+        matrix.device,
+        matrix.xp.float64,
+        _DOUBLE_TOL,
+        may_give_up=fits,
+    )
+    gain = (matrix.cost_of_cross() + cost_to_decompose / 2) / problem.usual_cost(k)
+    if size >= (8 if fits else 4) * k and ((may_iterate and gain > 1) or not fits):
+        budget = matrix.cost_of_cross() + cost_to_decompose
+        if not fits:
+            budget = (problem.cost / width + 100 * k * size) * _MOST_COLUMNS
+        spectrum = _iterated(matrix, target, problem, budget, may_repeat=gain > 2 or not fits)
         if spectrum.converged or not fits:
             return spectrum
     return _direct(matrix, target)
@@ -130,23 +141,23 @@ def _from_square_root(matrix: Centred, basis: Array, target: Target) -> Spectrum
 
 
 def _iterated(
-    matrix: Centred, target: Target, width: int, budget: float, *, may_give_up: bool
+    matrix: Centred, target: Target, problem: Problem, budget: float, *, may_repeat: bool
 ) -> Spectrum:
+    """Unless it `may_repeat` in float64, a search that float32 cannot resolve has not converged."""
     xp, k = matrix.xp, target.k
 
     def search(dtype: Any, tol: float, count: int, known: Pairs | None = None) -> Pairs:
-        operator, cost = partial(matrix.cross_times, dtype=dtype), matrix.cost_of_cross_times(width)
-        tol = max(tol, target.tol)
-        problem = Problem(
-            operator, matrix.width, width, cost, matrix.device, dtype, tol, may_give_up=may_give_up
-        )
-        return largest_eigenpairs(problem, count, problem.passes_within(budget, k), known=known)
+        operator = partial(matrix.cross_times, dtype=dtype)
+        typed = problem._replace(operator=operator, dtype=dtype, tol=max(tol, target.tol))
+        return largest_eigenpairs(typed, count, problem.passes_within(budget, k), known=known)
 
     if _single_might_do(matrix, target):
         pairs = search(xp.float32, _SINGLE_TOL, k)
         least = _smallest_that_matters(pairs.values, target)
         if not pairs.converged or least >= _RESOLVED_IN_SINGLE * pairs.values[0]:
             return _finished(pairs, target)
+        if not may_repeat:
+            return _finished(pairs._replace(converged=False), target)
 
     tol = _SINGLE_TOL**1.5 if target.is_single else _DOUBLE_TOL
     pairs, n_known = search(xp.float64, tol, k), 0
@@ -170,7 +181,7 @@ def _iterated(
 def _pairs_of(cross: Array, k: int, tol: float, device: Device) -> Pairs:
     """The first `k` pairs of a stored matrix."""
     size = cross.shape[0]
-    if size >= 10 * k and not is_quickly_solved(size, device):
+    if size >= 12 * k and not is_quickly_solved(size, device):
         operator, cost = partial(stored_times, cross, device), 32 * size**2 + _COST_TO_CHECK
         problem = Problem(operator, size, 8, cost, device, cross.dtype, tol, may_give_up=True)
         pairs = largest_eigenpairs(

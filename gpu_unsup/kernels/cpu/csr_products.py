@@ -34,14 +34,20 @@ def _multiply(matrix: Csr, dense: np.ndarray, start: int, stop: int, out: np.nda
             store(out, row * width + column, total)
 
 
+def _aligned(height: int, width: int) -> np.ndarray:
+    """Or each vector that is gathered would straddle two cache lines."""
+    space = np.empty(height * width + _LANES)
+    return space[-space.ctypes.data % PANEL_BYTES // 8 :][: height * width].reshape(height, width)
+
+
 def _product(matrix: Csr, dense: np.ndarray) -> np.ndarray:
     (d, b), n, n_values = dense.shape, matrix.shape[0], len(matrix.data)
     width = round_up(b, _LANES)
-    # Aligned, or each vector that is gathered would straddle two cache lines.
-    space = np.empty(d * width + _LANES)
-    padded = space[-space.ctypes.data % PANEL_BYTES // 8 :][: d * width].reshape(d, width)
-    padded[:, :b], padded[:, b:] = dense, 0.0
-    out = np.empty((n, width))
+    padded, out = dense, _aligned(n, width)
+    is_ready = b == width and dense.dtype == np.float64 and dense.flags.carray
+    if not is_ready or dense.ctypes.data % PANEL_BYTES:
+        padded = _aligned(d, width)
+        padded[:, :b], padded[:, b:] = dense, 0.0
     # Shares of the stored values and not of the rows, which may differ greatly in length.
     shares = split_rows(n_values, _CYCLES_PER_VALUE * width / _LANES)
     edges = [*np.searchsorted(matrix.indptr, [start for start, _ in shares]).tolist(), n]
