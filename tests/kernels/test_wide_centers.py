@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array, random_array
+from scipy.sparse import csr_array, random_array, vstack
 from sklearn import cluster
 
 from gpu_unsup import KMeans, MiniBatchKMeans
@@ -53,6 +53,14 @@ def test_ties_among_counts_go_to_the_lowest_index_in_any_batch(n_words):
         X = np.zeros((2, 200))
         X[0, -1] = X[1, np.flatnonzero(center)[:n_shared]] = 1
         assert model.predict(csr_array(X))[0] == 0
+
+
+def test_a_label_does_not_depend_on_the_rest_of_the_batch():
+    """Rows that share no word with any unit centre differ only by the rounding of its length."""
+    X = random_array((300, 20_000), density=3e-4, rng=0, format="csr")
+    model = KMeans(8, metric="cosine", random_state=0, device="cpu").fit(X[:40])
+    whole = model.predict(vstack([X, np.ones((1, 20_000))]))[:-1]
+    assert_array_equal(np.ravel([model.predict(X[i : i + 10]) for i in range(0, 300, 10)]), whole)
 
 
 def test_centres_whose_length_is_past_the_limit_on_values_still_predict():

@@ -37,7 +37,7 @@ class _Centers(NamedTuple):
 
 
 @helper
-def _add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
+def add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
     """Add to a sum of numbers or vectors whose `low` part collects what `high` rounds away."""
     rounded = high + term
     taken = rounded - high
@@ -54,13 +54,13 @@ def _summarise(centers: _Centers, start: int, stop: int, lanes: np.ndarray) -> N
         count = select(value != 0, lows + 1, lows)
         for column in range(n_odd, d, lanes_of(values)):
             value = load(values, center * d + column, values)
-            highs, lows = _add_exactly(highs, lows, value * value)
+            highs, lows = add_exactly(highs, lows, value * value)
             count = select(value != 0, count + 1, count)
         store(lanes, 0, highs)
         high, low = 0.0, total(lows)
         for lane in range(lanes_of(values)):
-            high, low = _add_exactly(high, low, lanes[lane])
-        centers.sq_norms[center], centers.sq_norm_errors[center] = _add_exactly(high, 0.0, low)
+            high, low = add_exactly(high, low, lanes[lane])
+        centers.sq_norms[center], centers.sq_norm_errors[center] = add_exactly(high, 0.0, low)
         centers.n_nonzero[center] = total(count)
 
 
@@ -80,7 +80,7 @@ def _direct(matrix: Csr, row: int, centers: _Centers, center: int) -> float:
         value = item(values, item(matrix.indices, entry))
         gap = item(matrix.data, entry) - value
         gaps, n_covered = gaps + gap * gap, n_covered + (value != 0)
-        high, low = _add_exactly(high, low, value * value)
+        high, low = add_exactly(high, low, value * value)
     others = (centers.sq_norms[center] - high) + (centers.sq_norm_errors[center] - low)
     return gaps if n_covered == centers.n_nonzero[center] or others < 0 else gaps + others
 
