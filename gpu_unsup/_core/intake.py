@@ -116,7 +116,7 @@ def _source_of(X: Any, name: str) -> Source | None:
 def take_in_small(X: Any, name: str) -> np.ndarray:
     """A matrix such as a set of centres, dense and float64, on the host. It may be `X` itself."""
     values, device, _ = take_in(X.toarray() if hasattr(X, "toarray") else X, name)
-    return device.read(values).astype(np.float64, copy=False)
+    return packed(device.read(values), np.float64)
 
 
 def take_in_weights(sample_weight: Any, n_rows: int, *, signed: bool = False) -> np.ndarray | None:

@@ -8,6 +8,8 @@ from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup.kernels.bodies import bodies_for
 from gpu_unsup.kernels.rows import Rows
 
+_MOST_ROWS_JOINED = 2**14  # More repay the set-up of `cluster_means`, which shares out rows too.
+
 
 class ClusterMeans(Protocol):
     def update(self, labels: Array) -> tuple[Array, Array, Array]:
@@ -54,6 +56,8 @@ def running_means(
     """
     if rows.is_sparse and rows.device is CPU:  # For text, k x d is far more than a batch.
         return bodies_for(CPU, "csr").csr_running_means(rows, labels, before, counts, overwrite)
+    if rows.device is CPU and rows.shape[0] <= _MOST_ROWS_JOINED:
+        return bodies_for(CPU, "running").running_means(rows, labels, before, counts, overwrite)
     means, weights, _ = cluster_means(rows, len(counts)).update(labels)
     return pooled(before, counts, means, weights, rows.device)
 

@@ -2,10 +2,14 @@
 
 from typing import Protocol
 
-from gpu_unsup._core.device import Array
+from gpu_unsup._core.device import CPU, Array
 from gpu_unsup.kernels import sparse
 from gpu_unsup.kernels.bodies import bodies_for
+from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.rows import Rows
+
+# In values compared. Setting up a screen takes as long as so many, and a few rows' more.
+_SET_UP_VALUES, _SET_UP_ROWS, _VALUES_PER_PAIR = 600_000, 8, 16
 
 
 class NearestCenters(Protocol):
@@ -39,3 +43,27 @@ def nearest_centers(rows: Rows, n_centers: int, *, repeated: bool = False) -> Ne
     if rows.is_sparse:
         return sparse.NearestCenters(rows)
     return bodies_for(rows.device, "nearest").NearestCenters(rows, n_centers, repeated)
+
+
+def _are_few(rows: Rows, n_centers: int) -> bool:
+    """Whether measuring every pair is quicker than preparing to screen them."""
+    n, d = rows.shape
+    is_small = (n - _SET_UP_ROWS) * n_centers * (d + _VALUES_PER_PAIR) <= _SET_UP_VALUES
+    return is_small and rows.device is CPU and not rows.is_sparse
+
+
+def nearest_once(rows: Rows, centers: Array) -> Array:
+    """The labels of `nearest_centers`, for rows that meet no other centres."""
+    if _are_few(rows, centers.shape[0]):
+        return bodies_for(CPU, "few").nearest_with_costs(rows, centers)[0]
+    return nearest_centers(rows, centers.shape[0]).assign(centers)
+
+
+def nearest_with_costs(rows: Rows, centers: Array) -> tuple[Array, Array]:
+    """`nearest_once`, and the `sq_distances_to_assigned` of those labels."""
+    if _are_few(rows, centers.shape[0]):
+        return bodies_for(CPU, "few").nearest_with_costs(rows, centers)
+    if rows.is_sparse and rows.device is CPU:  # Wide centres take longer to read than the rows.
+        return bodies_for(CPU, "csr_distances").nearest_with_costs(rows, centers)
+    labels = nearest_once(rows, centers)
+    return labels, sq_distances_to_assigned(rows, centers, labels)

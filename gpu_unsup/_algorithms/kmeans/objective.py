@@ -8,7 +8,7 @@ from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.csr import narrowed
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.means import cluster_means
-from gpu_unsup.kernels.nearest import nearest_centers
+from gpu_unsup.kernels.nearest import nearest_once, nearest_with_costs
 from gpu_unsup.kernels.parts import Data, fold
 from gpu_unsup.kernels.rows import Rows
 
@@ -32,8 +32,7 @@ class Means(NamedTuple):
 
 
 def label_rows(rows: Rows, centers: Array) -> Array:
-    rows, centers = narrowed(rows, centers)
-    return nearest_centers(rows, centers.shape[0]).assign(centers)
+    return nearest_once(*narrowed(rows, centers))
 
 
 def means_by(rows: Rows, labels: Array, k: int) -> Means:
@@ -42,16 +41,18 @@ def means_by(rows: Rows, labels: Array, k: int) -> Means:
 
 def inertia_of(rows: Rows, centers: Array, labels: Array) -> float:
     """The weighted sum of squared distances to the labelled centres. One host read."""
-    costs = sq_distances_to_assigned(rows, centers, labels)
+    return _total(rows, sq_distances_to_assigned(rows, centers, labels))
+
+
+def _total(rows: Rows, costs: Array) -> float:
     if rows.weights is not None:
         costs *= rows.weights
     return float(rows.device.read(rows.device.xp.sum(costs)))
 
 
 def labels_and_inertia(rows: Rows, centers: Array) -> tuple[Array, float]:
-    rows, centers = narrowed(rows, centers)
-    labels = label_rows(rows, centers)
-    return labels, inertia_of(rows, centers, labels)
+    labels, costs = nearest_with_costs(*narrowed(rows, centers))
+    return labels, _total(rows, costs)
 
 
 def inertia_under(rows: Rows, centers: Array) -> float:

@@ -98,8 +98,10 @@ def column_sums(rows: Rows, about: np.ndarray) -> np.ndarray:
         _add_gaps(*arguments, start, stop, sums)
         return sums
 
+    if len(blocks := blocks_for(CPU, n, d, least_rows=64)) == 1:  # Nothing to merge or share out.
+        return sum_block(0, n)[:, :d]
     with np.errstate(invalid="ignore", over="ignore"):
-        return sum_blocks(CPU, sum_block, blocks_for(CPU, n, d, least_rows=64))[:, :d]
+        return sum_blocks(CPU, sum_block, blocks)[:, :d]
 
 
 @intrinsic

@@ -98,8 +98,12 @@ def _values_per_row(matrix: Csr) -> float:
 
 
 def csr_sq_distances_to_assigned(rows: Rows, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    matrix, out = map_arrays(frozen, rows.values), np.empty(rows.shape[0])
-    arguments = _summarised(centers), frozen(labels), out
+    return _costs(map_arrays(frozen, rows.values), _summarised(centers), labels)
+
+
+def _costs(matrix: Csr, centers: _Centers, labels: np.ndarray) -> np.ndarray:
+    out = np.empty(matrix.shape[0])
+    arguments = centers, frozen(labels), out
     ranges = split_rows(len(out), 10 * _values_per_row(matrix))
     for_each(lambda start, stop: _to_assigned(matrix, start, stop, *arguments), ranges)
     return out
@@ -214,6 +218,9 @@ class CsrDistances:
         self._measure(0, len(labels), labels, _NO_DISTANCES)
         return labels
 
+    def costs(self, labels: np.ndarray) -> np.ndarray:
+        return _costs(self._matrix, self._centers, labels)
+
     def block(self, start: int, stop: int) -> np.ndarray:
         distances = np.empty((len(self._centers.values), stop - start))
         self._measure(start, stop, _NO_LABELS, distances)
@@ -228,3 +235,10 @@ class CsrDistances:
 
         cycles = _values_per_row(self._matrix) * self._table.shape[1]
         for_each(measure, split_rows(stop - start, cycles))
+
+
+def nearest_with_costs(rows: Rows, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distances = CsrDistances(rows)
+    distances.meet(centers)
+    labels = distances.nearest()
+    return labels, distances.costs(labels)

@@ -29,7 +29,8 @@ def _bisect(centers: np.ndarray, members: np.ndarray, size: int) -> np.ndarray:
     """`members`, sorted along their widest direction and cut between groups, recursively."""
     if len(members) <= size:
         return members
-    spread = centers[members] - centers[members].mean(axis=0)
+    spread = centers.take(members, axis=0)
+    spread -= spread.sum(axis=0) / len(members)
     # einsum, not BLAS, whose threads would go on spinning while ours work.
     position = np.einsum("ij,j->i", spread, spread[np.einsum("ij,ij->i", spread, spread).argmax()])
     for _ in range(3):
@@ -37,5 +38,6 @@ def _bisect(centers: np.ndarray, members: np.ndarray, size: int) -> np.ndarray:
     ordered = members[np.argsort(position)]
     n_groups = ceil_div(len(members), size)
     balanced = round(np.count_nonzero(position < 0) / size)
-    cut = size * int(np.clip(balanced, max(1, n_groups // 4), n_groups - max(1, n_groups // 4)))
-    return np.concatenate([_bisect(centers, half, size) for half in np.split(ordered, [cut])])
+    fewest = max(1, n_groups // 4)
+    cut = size * min(max(balanced, fewest), n_groups - fewest)
+    return np.concatenate([_bisect(centers, half, size) for half in (ordered[:cut], ordered[cut:])])

@@ -21,6 +21,7 @@ _LEAST_CYCLES_FOR_BOUNDS = 50_000
 _LEAST_GROUPS = 4
 _GROUP_CYCLES = 48  # A smaller group would cost more in upkeep than it saves.
 _MOST_GROUPS = 128
+_LEAST_ROWS_TO_SORT = 16  # For each centre. With fewer, finding nearby groups outlasts the fit.
 _MOST_SCREENED = 0.9  # Bounds that leave more than this share of the work do not pay.
 _PATIENCE = 5  # Passes in a row that may fail to pay; the first few usually do.
 
@@ -82,8 +83,14 @@ class NearestCenters:
             self._label(centers, None, None)
         else:
             if self._bounds is None:
-                size = _group_size(len(centers), centers.shape[1], self._most_groups)
-                self._groups = nearby_groups(centers, size)
+                k, size = (
+                    len(centers),
+                    _group_size(len(centers), centers.shape[1], self._most_groups),
+                )
+                sorts = len(labels) >= _LEAST_ROWS_TO_SORT * k
+                self._groups = (
+                    nearby_groups(centers, size) if sorts else consecutive_groups(k, size)
+                )
                 self._bounds = self._new_bounds(self._n_chunks)
             before, self._bounded_centers = self._bounded_centers, centers.copy()
             self._label(centers, before, self._bounds)

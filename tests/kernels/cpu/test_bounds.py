@@ -22,6 +22,7 @@ SHAPES = [(4001, 2, 15), (1500, 9, 11), (900, 30, 110)]
 @pytest.fixture
 def always_bounded(monkeypatch):
     monkeypatch.setattr(nearest, "_LEAST_CYCLES_FOR_BOUNDS", 0)
+    monkeypatch.setattr(nearest, "_LEAST_ROWS_TO_SORT", 0)
     monkeypatch.setattr(drift, "_LEAST_ROWS_FOR_NEIGHBORS", 0)
 
 
