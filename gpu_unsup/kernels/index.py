@@ -14,6 +14,7 @@ For all the searches:
   at least 0 and may be the largest float. A row is within any limit of itself.
 - Rows are numbered as in the `Space`, never as in the tree. Distances are the metric's own.
 - Memory is the result, up to two copies of the points, a few numbers per row and `working_memory`.
+  Lists of neighbours in the making may take about twice the result again.
 - Equal rows, far outliers and groups far apart do not make a search in few columns quadratic.
 - The host may wait.
 """
