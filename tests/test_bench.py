@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-from bench import gpu, worker
+from bench import gpu, publish, worker
 from bench.case import Settings, WrongAnswer
 from bench.cases import kmeans_checks as checks
 from bench.cases import mixture_checks
@@ -77,6 +77,28 @@ def test_the_ratio_is_to_the_fastest_peer_that_is_right(ours, ratio, verdict):
     )
     assert (row["Ratio"], row["Target"], row["Verdict"]) == (ratio, "4x", verdict)
     assert row["Peers"] == "hasty 0.5 s (wrong answer), fast 5 s, slow 9 s, absent missing"
+
+
+def test_the_published_page_takes_each_case_whole_from_its_last_run():
+    def run(*entries):
+        machine = {"system": "Linux", "cpu": {"brand_raw": "Chip"}, "cpu_path": "2 threads"}
+        outcomes = [vars(Outcome(case, who, "ok", seconds=took)) for case, who, took in entries]
+        return {"outcomes": outcomes, "machine_info": machine | {"versions": {"numpy": "2"}}}
+
+    first = run(
+        ("lloyd_noise", "gpu_unsup", 1),
+        ("lloyd_noise", "faiss", 3),
+        ("lloyd_pixels", "gpu_unsup", 1),
+        ("lloyd_pixels", "faiss", 1),
+    )
+    page = publish.page(
+        [first, run(("lloyd_pixels", "gpu_unsup", 2), ("lloyd_pixels", "sklearn", 4))]
+    )
+    assert [line for line in page.splitlines() if line.startswith("| lloyd")] == [
+        "| lloyd_pixels | 2 s | 2.00x | 2.00x | 4x | MISSED | sklearn 4 s |",
+        "| lloyd_noise | 1 s | 3.00x |  | 1.3x | met | faiss 3 s |",
+    ]
+    assert "Chip: 2 threads" in page
 
 
 def script(*arguments):
