@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_unsup._algorithms.used_columns import in_columns, used_columns
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Matrix
 from gpu_unsup.kernels.blocked import blocks_for, each_block
@@ -14,6 +15,7 @@ from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.widening import widened
 
 _LEAST_KEPT = 2.0**-12  # Of a sum of squares, once the mean's share is taken out.
+_COLUMNS_PER_STORED_VALUE = 2  # With more, the empty columns are worked on as one.
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
@@ -53,6 +55,19 @@ def _check_variance(squares: np.ndarray) -> None:
 
 
 def _part_moments(rows: Rows) -> ColumnMoments:
+    d = rows.shape[1]
+    if not (rows.is_sparse and 0 < _COLUMNS_PER_STORED_VALUE * rows.values.data.shape[0] < d):
+        return _moments(rows)
+    used = used_columns(rows.device.read(rows.values.indices), d)
+    narrow, places = in_columns(rows, used, pools_rest=True)
+    try:
+        return ColumnMoments(*np.take(_moments(narrow), places, axis=1))
+    except ValueError:
+        pass
+    return _moments(rows)  # Its error names the column by the right number.
+
+
+def _moments(rows: Rows) -> ColumnMoments:
     """One pass sums the gaps from a row. Only if that lies far out, a second is about the mean."""
     device, xp = rows.device, rows.device.xp
     about = _first_origin(rows)

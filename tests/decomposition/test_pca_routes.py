@@ -254,3 +254,12 @@ def test_a_close_run_iteration_is_not_repeated_in_float64(monkeypatch):
     X = with_spreads(spreads, 1200, 700).astype(np.float32)
     assert_is_the_svd(PCA(4).fit(X), X)
     assert dtypes == [np.float32]
+
+
+@pytest.mark.parametrize("n_stored", [0, 3, 200])
+def test_new_sparse_rows_that_leave_columns_empty(backend, n_stored):
+    X = with_spreads(SPREADS["gentle"](9), 20, 50) + 1
+    model, new = PCA(3, device=backend.option).fit(X), X[:4].copy()
+    new.flat[np.random.default_rng(0).permutation(200)[n_stored:]] = 0
+    expected = (new - model.mean_) @ model.components_.T
+    assert_allclose(model.transform(csr_array(new)), expected, atol=1e-12)

@@ -189,3 +189,19 @@ def test_frames_keep_their_names_and_index():
     )
     pd.testing.assert_frame_equal(ours, theirs)
     estimator_checks.check_dataframe_column_names_consistency("StandardScaler", StandardScaler())
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(20) % 3], ids=["plain", "weighted"])
+def test_sparse_rows_whose_columns_are_mostly_empty(backend, weights):
+    X = np.zeros((20, 400))
+    X[:, 3::60] = table(20)
+    options = {"with_mean": False}
+    found = StandardScaler(**options, device=backend.option)
+    found.fit(scipy.sparse.csr_array(X), sample_weight=weights)
+    expected = preprocessing.StandardScaler(**options).fit(X, sample_weight=weights)
+    for name in ATTRIBUTES:
+        assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-12)
+    for value, message in (np.inf, "row 4, column 250"), (1e200, "column 250 of X"):
+        X[4, 250] = value
+        with pytest.raises(ValueError, match=message):
+            found.fit(scipy.sparse.csr_array(X))

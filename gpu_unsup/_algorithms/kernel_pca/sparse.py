@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpu_unsup._algorithms.distances.tuned import as_float64
+from gpu_unsup._algorithms.used_columns import in_columns, used_columns
 from gpu_unsup._core.blocks import ceil_div
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Csr, Matrix, map_arrays
@@ -59,13 +60,9 @@ def _as_csr(rows: Rows) -> Rows:
 
 
 def _dot_products(queries: csr_array, points: Rows, start: int, stop: int) -> Array:
-    """One column of zeros stands for all those that these queries leave empty."""
-    device, (n, d), ends = points.device, points.shape, queries.indptr[start : stop + 1]
-    stored = slice(ends[0], ends[-1])
-    used, places = np.unique(queries.indices[stored], return_inverse=True)
-    dense, renumbered = np.zeros((len(used) + 1, stop - start)), np.full(d, len(used), np.int32)
-    dense[places, np.repeat(np.arange(stop - start), np.diff(ends))] = queries.data[stored]
-    renumbered[used] = np.arange(len(used))
-    indices = device.xp.take(device.put(renumbered), points.values.indices)
-    narrow = points.values._replace(indices=indices, shape=(n, len(dense)))
-    return csr_multiplier(narrow, device)(device.put(dense)).T
+    device, ends = points.device, queries.indptr[start : stop + 1]
+    columns, values = queries.indices[ends[0] : ends[-1]], queries.data[ends[0] : ends[-1]]
+    narrow, places = in_columns(points, used_columns(columns, points.shape[1]), pools_rest=True)
+    dense = np.zeros((narrow.shape[1], stop - start))
+    dense[places[columns], np.repeat(np.arange(stop - start), np.diff(ends))] = values
+    return csr_multiplier(narrow.values, device)(device.put(dense)).T

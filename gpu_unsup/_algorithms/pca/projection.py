@@ -5,9 +5,14 @@ import math
 import numpy as np
 
 from gpu_unsup._algorithms.pca.centred import centred
+from gpu_unsup._algorithms.used_columns import in_columns, used_columns
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.blocked import blocks_for, each_block
+from gpu_unsup.kernels.csr_products import csr_multiplier
+from gpu_unsup.kernels.placing import measured
 from gpu_unsup.kernels.rows import Rows
+
+_COST_TO_RENUMBER = 4  # A stored value, in entries of the directions that are copied.
 
 
 def project(
@@ -17,6 +22,8 @@ def project(
 
     `variances` along the directions can show that no score rests on values tiny beside their row.
     """
+    if rows.is_sparse:
+        return _project_sparse(measured(rows), mean, directions)
     # Whitening tiny rows makes directions that float32 cannot hold, so the rows take their size.
     largest = max(directions.max(initial=0), -directions.min(initial=0))
     unit = 2.0 ** -max(math.frexp(largest)[1] - 1, 0)
@@ -26,6 +33,16 @@ def project(
         scores = matrix.scores(columns, variances)
     matrix.check_values()
     return scores
+
+
+def _project_sparse(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:
+    device, columns, indices = rows.device, directions.T, rows.values.indices
+    if 0 < _COST_TO_RENUMBER * indices.shape[0] < columns.size:
+        used = used_columns(device.read(indices), len(mean))
+        rows, columns = in_columns(rows, used, pools_rest=False)[0], columns[used]
+    scores = csr_multiplier(rows.values, device)(device.put(columns))
+    scores -= device.put(directions @ mean)
+    return device.adopt(device.xp.astype(scores, rows.dtype, copy=False))
 
 
 def restore(scores: Rows, mean: np.ndarray, directions: np.ndarray) -> Array:

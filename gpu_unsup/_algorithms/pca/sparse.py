@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_unsup._algorithms.scaling import ColumnMoments
+from gpu_unsup._algorithms.used_columns import in_columns
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.widening import widened
 
@@ -26,11 +27,5 @@ def without_offsets(rows: Rows, moments: ColumnMoments) -> tuple[Rows, np.ndarra
 
 def without_empty_columns(rows: Rows) -> tuple[Rows, np.ndarray]:
     """CSR rows with only the columns that store something, and the numbers that those had."""
-    device, csr = rows.device, rows.values
-    used = np.sort(device.read(device.xp.unique_values(csr.indices)))
-    renumbered = np.zeros(rows.shape[1], np.int32)
-    renumbered[used] = np.arange(len(used))
-    indices = device.xp.take(device.put(renumbered), csr.indices)
-    return replace(
-        rows, values=csr._replace(indices=indices, shape=(rows.shape[0], len(used)))
-    ), used
+    used = np.sort(rows.device.read(rows.device.xp.unique_values(rows.values.indices)))
+    return in_columns(rows, used, pools_rest=False)[0], used
