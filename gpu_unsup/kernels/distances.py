@@ -41,9 +41,9 @@ def distances_between(rows: Rows, centers: Array, metric: str) -> Array:
     """As `distances_to_all`, for dense rows and centres of their dtype, by quicker means.
 
     Many wide rows go through the expanded square, except for pairs where it cancels. That is right
-    to ten roundings in float32 and 1e-12 in float64, and the last bits may depend on the other
-    rows. Equal rows are still at exactly 0, small whole numbers stay exact, and the distances
-    among `rows.values` itself are symmetric.
+    to ten roundings in float32, and in float64 to about 1e-12 for each thousand columns. The last
+    bits may depend on the other rows. Equal rows are still at exactly 0, small whole numbers stay
+    exact, and the distances among `rows.values` itself are symmetric.
     """
     if centers is rows.values and rows.device is not CPU:
         return distances_to_all(rows, centers, metric)
