@@ -30,11 +30,12 @@ def leading_axes(space: Space, count: int) -> Axes:
     sample = space.take(device.put(np.sort(chosen))).block(0, len(chosen))
     few = xp.sort(sample[:: ceil_div(len(chosen), 31), :], axis=0)
     origin = few[few.shape[0] // 2, :]
-    sample = (sample - origin) / (space.magnitude or 1.0)
+    sample = sample - origin
+    sample /= space.magnitude or 1.0
 
     lengths = xp.sqrt(xp.vecdot(sample, sample))
     usual = xp.sort(lengths)[len(chosen) * 9 // 10]
-    sample = sample / xp.where(lengths > 0, xp.maximum(lengths, usual), 1.0)[:, None]
+    sample /= xp.where(lengths > 0, xp.maximum(lengths, usual), 1.0)[:, None]
     basis = device.put(rng.standard_normal((d, min(d, count + _SPARE))))
     for _ in range(_ROUNDS if n >= _FEWEST_ROWS_PER_COLUMN * d else 1):
         basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]

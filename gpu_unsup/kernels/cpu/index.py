@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpu_unsup._core.pool import per_thread
+from gpu_unsup.kernels.cpu.branches import keep_in_branches
 from gpu_unsup.kernels.cpu.components import MIXED, NO_MEMBERS, OUTSIDER, Joining, name_components
 from gpu_unsup.kernels.cpu.lens import BOX_AXES, Lens, Points, is_blurred
 from gpu_unsup.kernels.cpu.metric import report_in_place
@@ -191,6 +192,8 @@ class Index:
         own = per_thread(lambda: closest(searcher.width))
         if self._repays_mirroring(searcher, own):
             self.pairs_measured += searcher.walk_mirrored(closest(self._tree.n_rows))
+        elif searcher.repays_branching:
+            self.pairs_measured += keep_in_branches(searcher, own)
         else:
             self.pairs_measured += searcher.walk(own)
 

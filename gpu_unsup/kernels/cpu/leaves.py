@@ -23,9 +23,12 @@ from gpu_unsup.kernels.cpu.vectors import (
     item,
     lanes_of,
     load,
+    prefetch,
     select,
     store,
 )
+
+_LINE_BYTES = 64
 
 
 class Scratch(NamedTuple):
@@ -58,6 +61,10 @@ def _any_within(tile: Any, limits: Vector) -> bool:
 @helper
 def _measure(search: Search, panel: np.ndarray, first: int, point: int) -> Any:
     values = search.points.values
+    if len(search.queries.rows) <= lanes_of(panel):  # No earlier panel has left them in cache.
+        d = values.shape[1]
+        for at in range((point + TILE) * d, (point + 2 * TILE) * d, _LINE_BYTES // values.itemsize):
+            prefetch(values, at)
     if is_screened(search.limits):
         terms = load(search.queries.terms, first, panel)
         return expanded_tile(panel, values, point, values, 0, terms, search.points.terms)

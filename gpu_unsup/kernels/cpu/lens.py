@@ -24,6 +24,7 @@ from gpu_unsup.kernels.space import Space
 
 BOX_AXES = 16
 _WIDEST_EXACT = 8  # Up to here, screening would save less than it costs.
+_ROWS_PER_AXIS = 32  # Among fewer, finding the axes costs more than measuring all pairs.
 _SCALED_EXPONENT = 40
 _FARTHEST = 2.0**120  # A query with a larger squared norm could overflow float32.
 _FLOOR = 2.0**-100  # Above what underflow can lose.
@@ -107,7 +108,7 @@ class Lens:
     """
 
     def __init__(self, space: Space, *, may_screen: bool = True) -> None:
-        d = space.rows.shape[1]
+        n, d = space.rows.shape
         is_unsquared = space.code >= MANHATTAN
         self.is_whole = d <= (BOX_AXES if is_unsquared else _WIDEST_EXACT)
         self.screens = may_screen and not (self.is_whole or is_unsquared)
@@ -123,7 +124,8 @@ class Lens:
             self.grow += 2 * self._drift
             return
 
-        n_axes = min(max(d // 8, BOX_AXES), 128) if self.filters else min(d, BOX_AXES)
+        repaid = min(d // 8, n // _ROWS_PER_AXIS, 128)
+        n_axes = max(repaid, BOX_AXES) if self.filters else min(d, BOX_AXES)
         with single_threaded_blas():
             self._origin, directions = leading_axes(space, n_axes)
         self._directions = directions.astype(self.dtype)
@@ -208,7 +210,7 @@ def is_blurred(space: Space, points: Points) -> bool:
     Their pairs would all be settled one by one, which is slower than tiles in float64.
     """
     n = len(points.rows)
-    firsts = np.arange(0, n - ceil_div(n, 256), ceil_div(n, 128))
+    firsts = np.arange(0, n - ceil_div(n, 256), ceil_div(n, min(128, 16 + n // 16)))
     seconds = firsts + ceil_div(n, 256)
     gaps = np.subtract(*(space.take(points.rows[at]).block(0, n) for at in (firsts, seconds)))
     reduced = np.einsum("ij,ij->i", gaps, gaps)

@@ -19,6 +19,8 @@ _MOST_PANELS = 8
 _BLOCK_COLUMNS = 4096  # A block's panels stay in the second-level cache.
 _PROBES = 8
 _SECTION_CYCLES = 5e7
+_BRANCHES = 8
+_FEWEST_VALUES_TO_BRANCH = 2**21
 
 
 class Searcher:
@@ -34,6 +36,8 @@ class Searcher:
         panels = min(_MOST_PANELS, _BLOCK_COLUMNS // self._d, self._n_queries // (8 * self._lanes))
         n_panels = 1 if is_narrow else 1 << max(0, panels.bit_length() - 1)
         self.width = n_panels * self._lanes
+        is_large = values.size >= _FEWEST_VALUES_TO_BRANCH and tree.first_leaf >= _BRANCHES
+        self.repays_branching = is_large and self._n_queries <= self._lanes and not is_narrow
         self._scratch = per_thread(lambda: new_scratch(search.points, n_panels))
         self._whole = Route(1, 0, tree.leaf_rows * tree.first_leaf, tree.n_rows)
         self._cycles_per_query = 500 + min(tree.n_rows, 30 << min(self._d, 30)) * self._d / 32
@@ -58,6 +62,29 @@ class Searcher:
         work = trial._run(state, [(self._whole, *span) for span in spans])
         return work / (len(spans) * self._lanes * self.search.tree.n_rows)
 
+    def walk_branches(self, state: Callable[[], Any]) -> int:
+        """For one panel of queries: the first one's own branch sets limits for the other branches.
+
+        Threads share those limits, but the caller must merge their states, and then `finish`.
+        """
+        tree, size, m = self.search.tree, self._whole.span // _BRANCHES, self._n_queries
+        node, sketch = 1, self.search.queries.sketches[0]
+        while node < _BRANCHES:
+            node = 2 * node + int(sketch[tree.split_axes[node]] > tree.split_values[node])
+        home = node - _BRANCHES
+        work = self._run(state, [(self._route(home, size, finishes=False), 0, m)])
+        if 2 * work > min(size, tree.n_rows - home * size) * self._lanes:
+            others = [self._route(home ^ i, size, finishes=False) for i in range(1, _BRANCHES)]
+            return work + self._run(state, [(route, 0, m) for route in others])
+        while size < self._whole.span:  # So much prunes that threads would not repay waking.
+            work += self._run(state, [(self._route(home ^ 1, size, finishes=False), 0, m)])
+            home, size = home // 2, 2 * size
+        return work
+
+    def finish(self, shared: Any) -> None:
+        spans = row_blocks(self._n_queries, self._section)
+        self._run(lambda: shared, [(self._whole._replace(until=0), *span) for span in spans])
+
     def walk_mirrored(self, shared: Any) -> int:
         """For the index's own rows: measure every pair once, for both of its rows.
 
@@ -68,12 +95,12 @@ class Searcher:
         work = 0
         for turn in range(1 << (len(sections) - 1).bit_length()):
             tasks = [
-                (self._route(i ^ turn, is_mirrored=turn > 0, finishes=False), *span)
+                (self._route(i ^ turn, self._section, is_mirrored=turn > 0, finishes=False), *span)
                 for i, span in enumerate(sections)
                 if i <= i ^ turn < len(sections)
             ]
             work += self._run(lambda: shared, tasks)
-        self._run(lambda: shared, [(self._whole._replace(until=0), *span) for span in sections])
+        self.finish(shared)
         return work
 
     def walk_half(self, shared: Any) -> int:
@@ -84,7 +111,7 @@ class Searcher:
         size = self._section
         sections = row_blocks(self._n_queries, size)
         work = self._run(
-            lambda: shared, [(self._route(i, is_half=True), *s) for i, s in enumerate(sections)]
+            lambda: shared, [(self._route(i, size, is_half=True), *s) for i, s in enumerate(sections)]
         )
         step = min(size, 2 ** math.ceil(math.log2(self._spans()[0][1])) * 3)
         spans = row_blocks(self._n_queries, step)[size // step :]
@@ -93,8 +120,7 @@ class Searcher:
             [(self._whole._replace(until=span[0] // size * size), *span) for span in spans],
         )
 
-    def _route(self, section: int, **options: bool) -> Route:
-        size = self._section
+    def _route(self, section: int, size: int, **options: bool) -> Route:
         root = self._whole.span // size + section
         return Route(root, section * size, size, self._whole.until, **options)
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from gpu_unsup._core import pool
 from gpu_unsup._core.device import CPU
-from gpu_unsup.kernels.cpu import index
+from gpu_unsup.kernels.cpu import index, searching
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.rows import Rows
 from gpu_unsup.kernels.space import space_of
@@ -132,3 +132,27 @@ def test_wide_rows_are_pruned_without_a_rotation(metric):
     rng = np.random.default_rng(0)
     X = rng.random((6000, 2)) @ rng.normal(size=(2, 200))
     assert pairs_per_row(X, nearest, metric) < WIDE * 300
+
+
+@pytest.mark.parametrize("kind", ["blobs", "lattice", "duplicates", "outliers", "far_groups"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_threads_share_the_tree_when_queries_are_few(monkeypatch, kind, metric):
+    walks, walk = [], searching.Searcher.walk_branches
+    monkeypatch.setattr(searching, "_FEWEST_VALUES_TO_BRANCH", 0)
+    monkeypatch.setattr(searching.Searcher, "walk_branches", lambda *a: walks.append(1) or walk(*a))
+    monkeypatch.setattr(pool, "thread_count", lambda: 3)
+    built = next(iter(Recipe(kind, 1500, 24, "float32", metric).searches(CPU))).index
+    queries = built.space.take(np.arange(0, 1500, 37))
+    for k in (1, 40):
+        expected = built.nearest(queries, k)
+        for first in range(0, 39, 3):
+            few = np.arange(first, first + 3)
+            walks.clear()
+            for found, wanted in zip(built.nearest(queries.take(few), k), expected, strict=True):
+                assert_array_equal(found, wanted[few])
+            assert walks
+
+
+def test_few_wide_rows_get_few_axes():
+    X = np.random.default_rng(0).normal(size=(200, 1024))
+    assert index_of(X).points.sketches.shape[1] == 16
