@@ -18,7 +18,7 @@ def plain_values(X: Any) -> np.ndarray | None:
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return X.to_numpy(np.result_type(*dtypes))
     elif is_instance(X, "polars", "DataFrame"):
-        kinds = set(map(type, X.dtypes))
+        kinds: set[Any] = set(map(type, X.dtypes))
         if all(kind.is_integer() or kind.is_float() for kind in kinds):
             values = X.to_numpy()
             if values.dtype.kind in "iuf":

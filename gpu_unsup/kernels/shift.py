@@ -5,6 +5,8 @@ import numpy as np
 from gpu_unsup._core.device import CPU, Array, Device
 from gpu_unsup.kernels.bodies import bodies_for
 
+_BLOCK = 2**15  # Values at a time, so that the steps of wide centres stay in cache.
+
 
 def read_shift(
     before: Array, after: Array, device: Device, *beside: Array
@@ -15,6 +17,9 @@ def read_shift(
     """
     if device is not CPU:
         return bodies_for(device, "shift").read_shift(before, after, device, *beside)
-    step = after - before
-    step *= step
-    return float(np.add.reduce(step, None)), np.concatenate(beside) if beside else np.empty(0)
+    before, after, total = before.ravel(), after.ravel(), 0.0
+    for start in range(0, len(after), _BLOCK):
+        step = after[start : start + _BLOCK] - before[start : start + _BLOCK]
+        step *= step
+        total += float(np.add.reduce(step))
+    return total, np.concatenate(beside) if beside else np.empty(0)

@@ -118,14 +118,15 @@ class NearestCenters:
 
         def label(start: int, stop: int) -> int:
             nonlocal screen
+            if self._direct and not screen.direct:
+                screen = self._frame.screen(centers, self._groups, direct=True)
             bounds = self._new_bounds(1) if kept is None else kept
             n_screened, n_close = label_rows(
                 self._X, start, stop, screen, drift, self._labels, bounds, self._scratch()
             )
             # Threads may race to switch; either tile gives the same labels.
-            if not self._direct and n_close > _MOST_CLOSE_CALLS * (stop - start):
+            if n_close > _MOST_CLOSE_CALLS * (stop - start):
                 self._direct = True
-                screen = self._frame.screen(centers, self._groups, direct=True)
             return n_screened
 
         expected = 1.0 if drift is NO_DRIFT else max(self._share_screened, 0.05)

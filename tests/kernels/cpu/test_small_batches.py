@@ -9,9 +9,10 @@ from gpu_unsup import KMeans, MiniBatchKMeans
 from gpu_unsup._core.device import CPU
 from gpu_unsup.kernels import means
 from gpu_unsup.kernels.cpu import means as summed
-from gpu_unsup.kernels.cpu import nearest, running
+from gpu_unsup.kernels.cpu import nearest, running, screen
 from gpu_unsup.kernels.distances import sq_distances_to_assigned
 from gpu_unsup.kernels.nearest import nearest_centers, nearest_with_costs
+from gpu_unsup.kernels.shift import read_shift
 from tests.kernels import references
 from tests.kernels.cases import RECIPES, Recipe
 from tests.kernels.checks import assert_nearest
@@ -71,3 +72,21 @@ def test_centers_with_few_rows_each_are_not_sorted_into_groups(monkeypatch):
     monkeypatch.delattr(nearest, "nearby_groups")
     expected = cluster.KMeans(100, init=X[:100]).fit(X).labels_
     assert_array_equal(KMeans(100, init=X[:100]).fit(X).labels_, expected)
+
+
+def test_a_pass_of_one_task_prepares_its_centers_once(monkeypatch):
+    case, calls, fill = (
+        Recipe("twin_centers", 140, 67, 21, "float32").make(),
+        [],
+        screen._fill_points,
+    )
+    monkeypatch.setattr(screen, "_fill_points", lambda *given: calls.append(fill(*given)))
+    search = nearest_centers(case.rows_on(CPU), 21)
+    assert_nearest(search.assign(case.centers), case, case.centers)
+    assert search._direct
+    assert len(calls) == 1
+
+
+def test_the_shift_of_wide_centers_counts_every_block():
+    before, after = np.random.default_rng(0).normal(size=(2, 3, 25_000))
+    assert_allclose(read_shift(before, after, CPU)[0], np.linalg.norm(after - before) ** 2)
