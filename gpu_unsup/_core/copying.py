@@ -10,6 +10,7 @@ from gpu_unsup._core.pool import for_each, split_rows
 _PIECE_BYTES = 2**21
 _FEW_COLUMNS = 3  # NumPy's loop over so short a row costs more than its values do.
 _COLUMNS_AT_ONCE = 32  # Of those that lie apart: each takes a cache line and a page's entry.
+_LEAST_VALUES = 4096  # In one call to NumPy, where rows are few.
 _LEAST_RUN = 64  # Of such a column's values, so that its cache lines are used up.
 
 
@@ -18,7 +19,7 @@ def copy_rows(rows: np.ndarray, out: np.ndarray) -> None:
     n, d = out.shape
     width = d
     if abs(rows.strides[0]) < abs(rows.strides[1]):
-        width = 1 if d <= _FEW_COLUMNS else _COLUMNS_AT_ONCE
+        width = 1 if d <= _FEW_COLUMNS else max(_COLUMNS_AT_ONCE, _LEAST_VALUES // max(n, 1))
     columns = [slice(*span) for span in row_blocks(d, width)]
 
     def copy(start: int, stop: int) -> None:

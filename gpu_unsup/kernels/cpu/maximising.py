@@ -35,14 +35,18 @@ def variances(
     device: Device,
 ) -> tuple[np.ndarray, np.ndarray]:
     counts, first, second = moments.counts[:, None], *moments[1:]
-    divisors, centers = _divisors(counts), about + shifts
-    # The count that was added lies at the origin.
-    added = (divisors - counts) * (centers * (counts / divisors)) * centers
-    variances = (second - first * OVERSHOOT * shifts + added) / divisors + reg_covar
+    divisors, variances = _divisors(counts), second - first * OVERSHOOT * shifts
+    if (counts < NEARLY_EMPTY).any():  # The count that was added lies at the origin.
+        centers = about + shifts
+        variances += (divisors - counts) * (centers * (counts / divisors)) * centers
+    variances /= divisors
+    variances += reg_covar
+    distinct = variances.mean(axis=1, keepdims=True) if pooled else variances
+    alive = (distinct > 0).all(axis=1, keepdims=True)
+    factors = 1 / np.sqrt(np.where(alive, distinct, np.inf))
     if pooled:
-        variances[...] = variances.mean(axis=1, keepdims=True)
-    alive = (variances > 0).all(axis=1, keepdims=True)
-    return variances, 1 / np.sqrt(np.where(alive, variances, np.inf))
+        return distinct.repeat(shifts.shape[1], axis=1), factors.repeat(shifts.shape[1], axis=1)
+    return variances, factors
 
 
 def covariances(
