@@ -46,7 +46,9 @@ class HostDistances:
         distances = self._between(start, stop)
         if self._is_square:
             np.fill_diagonal(distances[:, start:], 0)
-        if self._metric != CHEBYSHEV and np.isnan(distances).any():
+        if self._metric.name == "braycurtis":  # Two rows of zeros are equal.
+            distances[np.isnan(distances)] = 0
+        elif self._metric != CHEBYSHEV and np.isnan(distances).any():
             query, row = np.argwhere(np.isnan(distances))[0]
             raise ValueError(
                 f"The metric {self._metric.name!r} gives NaN between rows {start + query} and "

@@ -111,7 +111,8 @@ class Searcher:
         size = self._section
         sections = row_blocks(self._n_queries, size)
         work = self._run(
-            lambda: shared, [(self._route(i, size, is_half=True), *s) for i, s in enumerate(sections)]
+            lambda: shared,
+            [(self._route(i, size, is_half=True), *s) for i, s in enumerate(sections)],
         )
         step = min(size, 2 ** math.ceil(math.log2(self._spans()[0][1])) * 3)
         spans = row_blocks(self._n_queries, step)[size // step :]
