@@ -42,7 +42,7 @@ _LINES = [
     _line(_LINEAR, "HDBSCAN.fit", 80_000, 3, "float64", min_cluster_size=20),
     _line(_LINEAR, "linkage", 50_000, 2, "float64", method="ward"),
     _line(_LINEAR, "linkage", 100_000, 2, "float64", method="single"),
-    _line(_LINEAR, "KMedoids.fit", 30_000, 8, "float64", n_clusters=10, sample_size=2_000),
+    _line(_LINEAR, "KMedoids.fit", 30_000, 8, "float64", n_clusters=10, method="clara", sample_size=2_000),
     _line(_LINEAR, "TSNE.fit_transform", 5_000, 20, "float32"),
     _line(_LINEAR, "UMAP.fit_transform", 15_000, 20, "float32"),
     _line(_LINEAR, "davies_bouldin_score", 400_000, 10, "float32", labels=50),
