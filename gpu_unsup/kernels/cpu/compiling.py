@@ -1,5 +1,6 @@
 """How CPU bodies are compiled and cached."""
 
+import gc
 import re
 import zlib
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.core import event
 from numba.extending import overload, register_jitable
 
 # Kernels allocate nothing, so they do without reference counts (`_nrt`), which would cost an
@@ -17,6 +19,26 @@ from numba.extending import overload, register_jitable
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 _SIBLING_IMPORT = re.compile(rb"^from gpu_unsup\.kernels\.cpu\.(\w+) import", re.MULTILINE)
+
+
+class _CollectorPause(event.Listener):
+    """Compiling makes millions of objects. Sweeping them meanwhile takes a tenth of its time."""
+
+    _paused_for: Any = None  # Numba's lock is held, so one thread compiles at a time.
+
+    def on_start(self, compiling: Any) -> None:
+        dispatcher = compiling.data["dispatcher"]
+        if gc.isenabled() and str(dispatcher.py_func.__module__).startswith(f"{__package__}."):
+            self._paused_for = dispatcher
+            gc.disable()
+
+    def on_end(self, compiling: Any) -> None:
+        if compiling.data["dispatcher"] is self._paused_for:
+            self._paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _CollectorPause())
 
 
 @cache
