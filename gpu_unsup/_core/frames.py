@@ -19,11 +19,14 @@ def plain_values(X: Any) -> np.ndarray | None:
             return X.to_numpy(np.result_type(*dtypes))
     elif is_instance(X, "polars", "DataFrame"):
         kinds: set[Any] = set(map(type, X.dtypes))
-        if all(kind.is_integer() or kind.is_float() for kind in kinds):
+        names = {kind.__name__ for kind in kinds}
+        are_numbers = all(kind.is_integer() or kind.is_float() for kind in kinds)
+        if are_numbers and names.isdisjoint({"Int128", "UInt128"}):
             values = X.to_numpy()
             if values.dtype.kind in "iuf":
-                is_mixed = len(kinds) > 1 and values.dtype == np.float32
-                return values.astype(np.float64) if is_mixed else values
+                # Polars also gives float32 for mixtures, and for short integers with nulls.
+                is_double = values.dtype == np.float32 and names != {"Float32"}
+                return values.astype(np.float64) if is_double else values
     return None
 
 

@@ -241,6 +241,9 @@ def _host_dense(X: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} has masked (missing) values. Drop those rows or impute them.")
     frame = narwhals.from_native(X, eager_only=True, pass_through=True)
     dtypes = set(frame.schema.dtypes()) if isinstance(frame, narwhals.DataFrame) else set()
+    if too_long := dtypes & {narwhals.Int128(), narwhals.UInt128()}:  # NumPy has no such types.
+        as_floats = narwhals.selectors.by_dtype(*too_long).cast(narwhals.Float64)
+        return _host_dense(frame.with_columns(as_floats).to_native(), name)
     is_single = dtypes == {narwhals.Float32}
     are_numbers = all(dtype.is_integer() or dtype.is_float() for dtype in dtypes)
     # Which mixtures with float32 stay float32 is left to scikit-learn.

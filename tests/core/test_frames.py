@@ -35,6 +35,16 @@ def test_a_plain_frame_is_not_read_column_by_column(frame, monkeypatch):
     np.testing.assert_allclose(scaled, preprocessing.scale(given.to_numpy()))
 
 
+@pytest.mark.parametrize("kind", ["Int8", "UInt16", "Int64", "Int128", "UInt128"])
+@pytest.mark.parametrize("beside", [None, "Boolean", "Float32"])
+def test_polars_integers_of_any_length_with_nulls_become_float64(kind, beside):
+    pl = pytest.importorskip("polars")
+    given = pl.DataFrame({"a": [3, None], "b": [1, 0]})
+    given = given.cast({"a": getattr(pl, kind), "b": getattr(pl, beside or kind)})
+    expected = np.array([[3, 1], [np.nan, 0]])
+    np.testing.assert_array_equal(intake.take_in(given).values, expected, strict=True)
+
+
 NAMES = [None, ["a", "b"], ["b", "a"], ["a", "a"], ["a", 1], [5, 7], [("a", "b"), ("a", "c")]]
 
 
