@@ -11,8 +11,8 @@ from sklearn.cluster import DBSCAN
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings, WrongAnswer, best_n_jobs
-from bench.cases.on_gpu import flashlib, on_device, on_host
 from bench.datasets import Dataset, capped
+from bench.on_gpu import flashlib, on_device, on_host
 from bench.targets import Target, faster, within
 
 _ISLANDS = 64

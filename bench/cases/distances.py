@@ -13,8 +13,8 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings, WrongAnswer
-from bench.cases.on_gpu import on_host
 from bench.datasets import Dataset
+from bench.on_gpu import on_host
 from bench.targets import Target, faster
 
 _CHECKED_ROWS = 20

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.case import OURS, Case, Settings
 from bench.cases.distances import Job, call, silhouette_error
-from bench.cases.on_gpu import noise, on_device
+from bench.on_gpu import noise, on_device
 from bench.targets import within
 
 _CLUSTERS = 10

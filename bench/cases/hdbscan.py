@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings, WrongAnswer, best_n_jobs
-from bench.cases.on_gpu import flashlib, on_device, on_host
 from bench.datasets import Dataset, capped
+from bench.on_gpu import flashlib, on_device, on_host
 from bench.targets import Target, faster
 
 _LEAST_AGREEMENT = 0.9  # Libraries break ties differently, and some round to float32.

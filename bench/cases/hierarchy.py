@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings, WrongAnswer
-from bench.cases.on_gpu import noise, on_device, on_host
 from bench.datasets import Dataset
+from bench.on_gpu import noise, on_device, on_host
 from bench.targets import Target, faster, within
 
 _CHECKED_MERGES = 200

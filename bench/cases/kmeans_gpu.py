@@ -10,7 +10,7 @@ from bench.case import OURS, Case, Settings
 from bench.cases import kmeans_checks as checks
 from bench.cases.kmeans import fit_from_start
 from bench.cases.kmeans_checks import Fit, Job
-from bench.cases.on_gpu import flashlib, noise, on_device, on_host, sklearn_on_host
+from bench.on_gpu import flashlib, noise, on_device, on_host, sklearn_on_host
 from bench.targets import within
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.cases.on_gpu import on_host
+from bench.on_gpu import on_host
 
 _BLOCK_VALUES = 2**26
 _REG_COVAR = 1e-6

@@ -9,7 +9,7 @@ from bench.case import OURS, Case, Settings
 from bench.cases import mixture
 from bench.cases import mixture_checks as checks
 from bench.cases.mixture_checks import Fit, Job
-from bench.cases.on_gpu import noise, on_device, sklearn_on_cupy, sklearn_on_host
+from bench.on_gpu import noise, on_device, sklearn_on_cupy, sklearn_on_host
 from bench.targets import within
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings
 from bench.cases import neighbors
-from bench.cases.on_gpu import flashlib, on_device, on_host
 from bench.datasets import Dataset
+from bench.on_gpu import flashlib, on_device, on_host
 from bench.targets import faster
 
 _BLOCK_PAIRS = 2**28

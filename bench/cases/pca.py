@@ -11,8 +11,8 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings, WrongAnswer
-from bench.cases.on_gpu import on_host
 from bench.datasets import Dataset
+from bench.on_gpu import on_host
 from bench.targets import Target, faster
 
 

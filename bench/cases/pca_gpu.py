@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bench.case import OURS, Case, Settings
-from bench.cases.on_gpu import flashlib, noise, on_device, sklearn_on_cupy, sklearn_on_host
 from bench.cases.pca import JUDGES, Job, Projection, project
+from bench.on_gpu import flashlib, noise, on_device, sklearn_on_cupy, sklearn_on_host
 from bench.targets import within
 
 

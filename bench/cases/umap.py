@@ -9,9 +9,9 @@ import numpy as np
 
 from bench import datasets
 from bench.case import OURS, Case, Contestant, Settings
-from bench.cases.embedding_checks import Job, lost_share
-from bench.cases.on_gpu import on_device
 from bench.datasets import Dataset
+from bench.embedding_checks import Job, lost_share
+from bench.on_gpu import on_device
 from bench.targets import Target, faster, within
 
 

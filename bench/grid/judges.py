@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bench.cases.embedding_checks import kept
+from bench.embedding_checks import kept
 from bench.grid.cell import Cell, Job
 
 _MOST_VALUES = 10**6

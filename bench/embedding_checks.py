@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from bench.case import WrongAnswer
-from bench.cases.on_gpu import on_host
+from bench.on_gpu import on_host
 
 _NEIGHBORS = 15
 _SAMPLE_ROWS = 2000
