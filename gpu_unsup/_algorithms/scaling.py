@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_unsup._algorithms.used_columns import in_columns, used_columns
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Matrix
 from gpu_unsup.kernels.blocked import blocks_for, each_block
@@ -12,6 +11,7 @@ from gpu_unsup.kernels.columns import HAS_INFINITY, Affine, column_sums, rescale
 from gpu_unsup.kernels.parts import Data, fold
 from gpu_unsup.kernels.placing import refuse_non_finite
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.used_columns import in_columns, used_columns
 from gpu_unsup.kernels.widening import widened
 
 _LEAST_KEPT = 2.0**-12  # Of a sum of squares, once the mean's share is taken out.
@@ -59,7 +59,7 @@ def _part_moments(rows: Rows) -> ColumnMoments:
     if not (rows.is_sparse and 0 < _COLUMNS_PER_STORED_VALUE * rows.values.data.shape[0] < d):
         return _moments(rows)
     used = used_columns(rows.device.read(rows.values.indices), d)
-    narrow, places = in_columns(rows, used, pools_rest=True)
+    narrow, places = in_columns(rows, used, n_more=1)
     try:
         return ColumnMoments(*np.take(_moments(narrow), places, axis=1))
     except ValueError:

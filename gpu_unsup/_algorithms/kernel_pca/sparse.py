@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpu_unsup._algorithms.distances.tuned import as_float64
-from gpu_unsup._algorithms.used_columns import in_columns, used_columns
 from gpu_unsup._core.blocks import ceil_div
 from gpu_unsup._core.device import Array
 from gpu_unsup._core.matrix import Csr, Matrix, map_arrays
@@ -16,6 +15,7 @@ from gpu_unsup.kernels.csr_products import csr_multiplier
 from gpu_unsup.kernels.distances import csr_pairs
 from gpu_unsup.kernels.gram import Formula, formula_values
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.used_columns import in_columns, used_columns
 
 # What a pair of sparse rows costs, in columns of a dense pair.
 _COLUMNS_PER_PAIR, _COLUMNS_PER_STORED_VALUE = 200, 8
@@ -62,7 +62,7 @@ def _as_csr(rows: Rows) -> Rows:
 def _dot_products(queries: csr_array, points: Rows, start: int, stop: int) -> Array:
     device, ends = points.device, queries.indptr[start : stop + 1]
     columns, values = queries.indices[ends[0] : ends[-1]], queries.data[ends[0] : ends[-1]]
-    narrow, places = in_columns(points, used_columns(columns, points.shape[1]), pools_rest=True)
+    narrow, places = in_columns(points, used_columns(columns, points.shape[1]), n_more=1)
     dense = np.zeros((narrow.shape[1], stop - start))
     dense[places[columns], np.repeat(np.arange(stop - start), np.diff(ends))] = values
     return csr_multiplier(narrow.values, device)(device.put(dense)).T

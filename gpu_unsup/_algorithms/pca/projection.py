@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from gpu_unsup._algorithms.pca.centred import centred
-from gpu_unsup._algorithms.used_columns import in_columns, used_columns
 from gpu_unsup._core.device import Array
 from gpu_unsup.kernels.blocked import blocks_for, each_block
 from gpu_unsup.kernels.csr_products import csr_multiplier
 from gpu_unsup.kernels.placing import measured
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.used_columns import in_columns, used_columns
 
 _COST_TO_RENUMBER = 4  # A stored value, in entries of the directions that are copied.
 
@@ -39,7 +39,7 @@ def _project_sparse(rows: Rows, mean: np.ndarray, directions: np.ndarray) -> Arr
     device, columns, indices = rows.device, directions.T, rows.values.indices
     if 0 < _COST_TO_RENUMBER * indices.shape[0] < columns.size:
         used = used_columns(device.read(indices), len(mean))
-        rows, columns = in_columns(rows, used, pools_rest=False)[0], columns[used]
+        rows, columns = in_columns(rows, used)[0], columns[used]
     scores = csr_multiplier(rows.values, device)(device.put(columns))
     scores -= device.put(directions @ mean)
     return device.adopt(device.xp.astype(scores, rows.dtype, copy=False))

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_unsup._algorithms.scaling import ColumnMoments
-from gpu_unsup._algorithms.used_columns import in_columns
 from gpu_unsup.kernels.rows import Rows
+from gpu_unsup.kernels.used_columns import in_columns
 from gpu_unsup.kernels.widening import widened
 
 
@@ -28,4 +28,4 @@ def without_offsets(rows: Rows, moments: ColumnMoments) -> tuple[Rows, np.ndarra
 def without_empty_columns(rows: Rows) -> tuple[Rows, np.ndarray]:
     """CSR rows with only the columns that store something, and the numbers that those had."""
     used = np.sort(rows.device.read(rows.device.xp.unique_values(rows.values.indices)))
-    return in_columns(rows, used, pools_rest=False)[0], used
+    return in_columns(rows, used)[0], used

@@ -3,8 +3,6 @@
 Values in Fortran order are gathered into the same vectors, so their order changes no bit.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpu_unsup._core.blocks import round_up
@@ -12,11 +10,12 @@ from gpu_unsup._core.device import CPU, Device
 from gpu_unsup.kernels.blocked import blocks_for, sum_blocks
 from gpu_unsup.kernels.columns import HAS_INFINITY, HAS_NAN, Affine
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel, weights_argument
-from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES, intrinsic, lowering
+from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.vectors import (
     any_lane,
     as_float64,
     as_int64,
+    converted,
     first_lanes,
     fma,
     gather,
@@ -102,14 +101,6 @@ def column_sums(rows: Rows, about: np.ndarray) -> np.ndarray:
         return sum_block(0, n)[:, :d]
     with np.errstate(invalid="ignore", over="ignore"):
         return sum_blocks(CPU, sum_block, blocks)[:, :d]
-
-
-@intrinsic
-def converted(_: Any, vector: Any, like: Any) -> Any:
-    """Floats in the dtype of `like`."""
-    return vector.of(like.dtype)(vector, like), lowering(
-        lambda e: e.convert(e.values[0], vector.dtype, like.dtype)
-    )
 
 
 @kernel

@@ -1,15 +1,13 @@
 """The CPU body of `narrowed`."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from gpu_unsup._core.matrix import Csr
 from gpu_unsup._core.pool import for_each, split_rows
 from gpu_unsup.kernels.cpu.compiling import frozen, kernel
 from gpu_unsup.kernels.cpu.csr_distances import add_exactly
 from gpu_unsup.kernels.cpu.vectors import item, lane, lanes_of, load, put, select, splat, total
 from gpu_unsup.kernels.rows import FLOAT64_RANGE, Rows
+from gpu_unsup.kernels.used_columns import in_columns, used_columns
 
 _UPPER_HALF = -(2**27)  # Of a float64's bits: 26 digits, whose square is exact.
 
@@ -55,17 +53,13 @@ def _two_roots(high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def narrowed(rows: Rows, centers: np.ndarray) -> tuple[Rows, np.ndarray]:
-    matrix, (n, d) = rows.values, rows.shape
-    is_used, indices = np.zeros(d, bool), matrix.indices.astype(np.intp)
-    is_used[indices] = True
-    columns = np.flatnonzero(is_used)
+    d = rows.shape[1]
+    columns, is_used = used_columns(rows.values.indices, d), np.zeros(d, np.uint8)
+    is_used[columns] = 1
     out = np.empty((len(centers), len(columns) + 2))
-    given, arguments = frozen(centers), (is_used.view(np.uint8), columns, out)
+    given, arguments = frozen(centers), (is_used, columns, out)
     for_each(lambda *span: _narrow(given, *span, *arguments), split_rows(len(out), d))
     if not out[:, -2].max() < FLOAT64_RANGE[1] ** 2:  # A check of range must see the real values.
         return rows, centers
     out[:, -2], out[:, -1] = _two_roots(out[:, -2], out[:, -1])
-    places = np.empty(d, np.int32)
-    places[columns] = np.arange(len(columns))
-    narrow = Csr(matrix.data, places[indices], matrix.indptr, (n, out.shape[1]))
-    return replace(rows, values=narrow), out
+    return in_columns(rows, columns, n_more=2)[0], out

@@ -11,7 +11,6 @@ from gpu_unsup._core.blocks import round_up
 from gpu_unsup._core.device import CPU
 from gpu_unsup._core.pool import for_each, per_thread, split_rows
 from gpu_unsup.kernels.blocked import blocks_for, sum_blocks
-from gpu_unsup.kernels.cpu.columns import converted
 from gpu_unsup.kernels.cpu.compiling import frozen, inlined, kernel
 from gpu_unsup.kernels.cpu.emitter import PANEL_BYTES
 from gpu_unsup.kernels.cpu.panels import new_list, new_panels, new_vectors, pack, panel_lanes
@@ -19,6 +18,7 @@ from gpu_unsup.kernels.cpu.tiling import TILE, expanded_tile, tile_points
 from gpu_unsup.kernels.cpu.vectors import (
     Vector,
     as_float64,
+    converted,
     first_lanes,
     fma,
     item,

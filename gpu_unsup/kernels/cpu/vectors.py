@@ -299,6 +299,14 @@ def as_float64(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def converted(_: Any, vector: Any, like: Any) -> Any:
+    """Floats in the dtype of `like`."""
+    return vector.of(like.dtype)(vector, like), lowering(
+        lambda e: e.convert(e.values[0], vector.dtype, like.dtype)
+    )
+
+
+@intrinsic
 def reinterpret(_: Any, vector: Any) -> Any:
     """The bits of float32 as int32, or of int32 as float32."""
     result = vector.of({types.float32: types.int32, types.int32: types.float32}[vector.dtype])

@@ -14,14 +14,15 @@ def used_columns(indices: np.ndarray, d: int) -> np.ndarray:
     return np.flatnonzero(is_used)
 
 
-def in_columns(rows: Rows, used: np.ndarray, *, pools_rest: bool) -> tuple[Rows, np.ndarray]:
+def in_columns(rows: Rows, used: np.ndarray, n_more: int = 0) -> tuple[Rows, np.ndarray]:
     """Rows in those columns, and the new number of each old one.
 
-    If `pools_rest`, one last column stands for all the others. If not, they must be empty.
+    `n_more` columns follow, of which the first stands for all the others. With none, the others
+    must be empty.
     """
     device, csr, (n, d) = rows.device, rows.values, rows.shape
     places = np.full(d, len(used), np.int32)
     places[used] = np.arange(len(used))
     indices = device.xp.take(device.put(places), csr.indices)
-    narrow = csr._replace(indices=indices, shape=(n, len(used) + pools_rest))
+    narrow = csr._replace(indices=indices, shape=(n, len(used) + n_more))
     return replace(rows, values=narrow), places
