@@ -34,6 +34,7 @@ def results(rows: Rows, X: np.ndarray) -> Results:
     for metric in TUNED:
         yield f"dense {metric} distances", distances_to_all(near, near.values[:5, :], metric)
     yield "distances from products", _from_products(near, near.values[:5, :])
+    yield "shares of products that cancel", _shares_cancelling(near)
 
 
 def _from_products(rows: Rows, centers: Array) -> Array:
@@ -42,3 +43,11 @@ def _from_products(rows: Rows, centers: Array) -> Array:
         return distances_to_all(rows, centers)
     expanded = bodies_for(rows.device, "expanded").expanded_distances
     return expanded(rows, centers, centers[0, :], TUNED.index("euclidean"))
+
+
+def _shares_cancelling(rows: Rows) -> Array:
+    """About a far origin every pair cancels, and about the only centre none does."""
+    if rows.device is CPU:
+        return np.array([1.0, 0.0])
+    share, center = bodies_for(rows.device, "expanded").share_cancelling, rows.values[:1, :]
+    return rows.device.put(np.array([share(rows, center, center[0, :] + far) for far in (99, 0)]))
