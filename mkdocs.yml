@@ -68,6 +68,7 @@ nav:
       - platforms.md
       - large_data.md
       - precision.md
+      - ratios.md
       - benchmarks.md
   - Internals:
       - architecture.md

@@ -1,7 +1,7 @@
 """The benchmarks' options, and their additions to pytest-benchmark's report and JSON."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -70,6 +70,18 @@ def settings(pytestconfig: pytest.Config) -> Iterator[Settings]:
 def field() -> Iterator[Field]:
     with Field() as workers:
         yield workers
+
+
+@pytest.fixture
+def announce(pytestconfig: pytest.Config, capsys: pytest.CaptureFixture) -> Callable[[str], None]:
+    """Under -v, prints beside the test's name at once, so that a killed run leaves its times."""
+
+    def say(text: str) -> None:
+        if pytestconfig.get_verbosity() > 0:
+            with capsys.disabled():
+                print(text, end=" ", flush=True)
+
+    return say
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Times every contestant of every case. A missed target is reported; a wrong answer fails."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from bench.case import OURS, Case, Contestant, Missing, Settings, WrongAnswer
 from bench.cases import CASES
 from bench.worker import Field
-from gpu_unsup.timing import Outcome
+from gpu_unsup.timing import Outcome, duration
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -47,6 +48,7 @@ def test_case(
     settings: Settings,
     outcomes: list[Outcome],
     field: Field,
+    announce: Callable[[str], None],
 ) -> None:
     benchmark.group = case.name
     outcome = Outcome(case.name, contestant.name)
@@ -56,6 +58,7 @@ def test_case(
             times = worker.measure(case.name, contestant.name, settings)
             Replay.record(benchmark, times)
             outcome.seconds = min(times)
+            announce(duration(outcome.seconds))
             outcome.loss = worker.judge()
         if case.best_loss:
             case.check(outcome.loss, field.best_loss(case.name, settings))

@@ -46,6 +46,7 @@ class Field(ExitStack):
             raise Missing(f"{module} is not installed")
         if name not in self._workers:
             self._workers[name] = self.enter_context(Worker())
+            self.callback(self._workers[name].kill)  # A GPU library's own exit delays the report.
         worker = self._workers[name]
         try:
             yield worker

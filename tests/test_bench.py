@@ -17,6 +17,7 @@ from bench.case import Settings, WrongAnswer
 from bench.cases import kmeans_checks as checks
 from bench.cases import mixture_checks
 from bench.report import Outcome, compare
+from gpu_unsup.timing import duration
 
 X = np.random.default_rng(0).normal(size=(200, 4))
 JOB = checks.Job(X, 5, X[:5], n_iter=3)
@@ -140,7 +141,9 @@ def test_the_gpu_benchmarks_rehearse_on_the_cpu(tmp_path, monkeypatch):
     assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-3)
     assert saved["ratios"][0]["Ratio"] == f"{theirs['seconds'] / ours['seconds']:.2f}x"
     assert saved["machine_info"]["versions"]["numpy"] == np.__version__
-    assert "| gpu_lloyd_1m |" in (tmp_path / "benchmarks.log").read_text()
+    log = (tmp_path / "benchmarks.log").read_text()
+    assert "| gpu_lloyd_1m |" in log
+    assert f"[gpu_lloyd_1m-gpu_unsup] {duration(ours['seconds'])} " in log
 
 
 @on_linux

@@ -62,7 +62,7 @@ def outcome_of_ours(case, loss, outcomes):
             return SimpleNamespace(measure=lambda *_: [1.0], judge=lambda: loss, **nothing)
 
     benchmark = SimpleNamespace(pedantic=lambda *_, **__: None)
-    test_cases.test_case(benchmark, case, case.contestants[-1], SMALL, outcomes, Answering())
+    test_cases.test_case(benchmark, case, case.contestants[-1], SMALL, outcomes, Answering(), print)
     return outcomes[-1]
 
 

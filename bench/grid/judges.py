@@ -108,7 +108,8 @@ def judge(cell: Cell) -> Judge:
         return Judge(_memberships, 1e-3)
     if name.upper().endswith(("DBSCAN", "CLUSTERING")):
         return Judge(_partition, 0.05 if name == "HDBSCAN" else 0.005)
-    if cell.call == "KMedoids.predict":  # The medoids differ a little.
+    # The medoids differ a little, and so does a mixture's start on float32 rows.
+    if cell.call in ("KMedoids.predict", "GaussianMixture.fit_predict"):
         return Judge(_partition, 0.05)
     if name.endswith("KMeans") and method == "predict":  # Rounding sends a few rows elsewhere.
         return Judge(_checksum, 0.004)

@@ -71,9 +71,10 @@ def check_stale_padding(device):
     X, xp, empty = np.outer(sizes, np.ones(300)).astype("f"), device.xp, device.empty
 
     def stale(shape, dtype):
-        if dtype == xp.uint32:
-            return device.full(shape, 0x7BFF7BFF, dtype)  # The largest halves
-        return device.full(shape, 1, dtype) if dtype == xp.float32 else empty(shape, dtype)
+        array = empty(shape, dtype)
+        if dtype in (xp.uint32, xp.float32):
+            array[...] = 0x7BFF7BFF if dtype == xp.uint32 else 1  # The first is the largest halves.
+        return array
 
     with device.active(), pytest.MonkeyPatch.context() as patch:
         patch.setattr(device, "empty", stale)
